@@ -8,33 +8,34 @@ import (
 // coarseness covers how late Go's timers fire in an idle process.
 const coarseness = 2 * time.Millisecond
 
-// clock sleeps for one goroutine.
-type clock struct {
-	precise bool
-	fine    *fineTimer // made at first need
+// Clock sleeps more exactly than time.Sleep, on Linux to some tens of
+// microseconds. It serves one goroutine, and does not work under synctest.
+// The zero Clock is ready; Close it when done.
+type Clock struct {
+	coarse bool       // use only Go's timers
+	fine   *fineTimer // made at first need
 }
 
-func newClock(precise bool) *clock { return &clock{precise: precise} }
-
-// sleepUntil may return early; the caller checks the time.
-func (c *clock) sleepUntil(ctx context.Context, due time.Time) {
-	d := time.Until(due)
-	if c.precise && c.fine == nil {
-		c.fine = newFineTimer()
-		c.precise = c.fine != nil
-	}
-	switch {
-	case d <= 0:
-	case !c.precise:
-		sleep(ctx, d)
-	case d > coarseness:
-		sleep(ctx, d-coarseness)
-	default:
-		c.precise = c.fine.sleep(d) == nil
+// SleepUntil returns at due, or soon after ctx ends.
+func (c *Clock) SleepUntil(ctx context.Context, due time.Time) {
+	for d := time.Until(due); d > 0 && ctx.Err() == nil; d = time.Until(due) {
+		if !c.coarse && c.fine == nil {
+			c.fine = newFineTimer()
+			c.coarse = c.fine == nil
+		}
+		switch {
+		case c.coarse:
+			sleep(ctx, d)
+		case d > coarseness:
+			sleep(ctx, d-coarseness)
+		default:
+			c.coarse = c.fine.sleep(d) != nil
+		}
 	}
 }
 
-func (c *clock) close() {
+// Close frees the clock's timer.
+func (c *Clock) Close() {
 	if c.fine != nil {
 		c.fine.close()
 	}

@@ -62,8 +62,8 @@ func (n *lane) lose(fate Fate) bool {
 
 // deliver writes the lane to conn until its end, or until the session is aborted.
 func (n *lane) deliver(conn net.Conn) {
-	clock := newClock(n.session.route.accepted)
-	defer clock.close()
+	clock := Clock{coarse: !n.session.route.accepted}
+	defer clock.Close()
 	for {
 		p, ok := n.next()
 		switch {
@@ -74,7 +74,7 @@ func (n *lane) deliver(conn net.Conn) {
 		case len(p.data) > 0:
 			_, _ = conn.Write(p.data) // the reader of conn reports that it is broken
 		default:
-			clock.sleepUntil(n.session.ctx, p.due)
+			clock.SleepUntil(n.session.ctx, p.due)
 		}
 	}
 }
