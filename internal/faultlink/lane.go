@@ -28,8 +28,8 @@ type lane struct {
 	ended   bool
 }
 
-// send queues p, and reports whether it will be delivered.
-func (n *lane) send(p packet) bool {
+// send queues p, unless the lane has lost it or is over.
+func (n *lane) send(p packet) {
 	link := n.session.link
 	link.mu.Lock()
 	defer link.mu.Unlock()
@@ -37,14 +37,13 @@ func (n *lane) send(p packet) bool {
 		n.changed.Wait()
 	}
 	if n.ended || n.muted && !p.end || !n.session.alive() {
-		return false
+		return
 	}
 	p.due = time.Now().Add(link.delay)
 	n.queue = append(n.queue, p)
 	n.size += len(p.data)
 	n.ended = p.end
 	n.changed.Broadcast()
-	return true
 }
 
 // lose applies Drop or Disconnect, and reports whether fate is either.

@@ -111,8 +111,12 @@ func (c *Cluster) awaitOwner(key string, old *Server) (*Server, error) {
 	})
 }
 
+func slotMap(node *Server) ([]redis.ClusterSlot, error) {
+	return node.admin.ClusterSlots(context.Background()).Result() //nolint:staticcheck // Redis 6.2 has no CLUSTER SHARDS
+}
+
 func ownerOf(node *Server, slot int) (string, error) {
-	ranges, err := node.admin.ClusterSlots(context.Background()).Result()
+	ranges, err := slotMap(node)
 	if err != nil {
 		return "", err
 	}
@@ -193,7 +197,7 @@ func (c *Cluster) checkNode(node *Server) error {
 
 // layout describes the slot map that node gives to clients, once it is complete.
 func (c *Cluster) layout(node *Server) (string, error) {
-	ranges, err := node.admin.ClusterSlots(context.Background()).Result()
+	ranges, err := slotMap(node)
 	if err != nil {
 		return "", err
 	}
