@@ -1,0 +1,70 @@
+package protocol
+
+import (
+	"strconv"
+	"strings"
+	"sync"
+)
+
+// Reserved follows the prefix in every helper key and channel. No namespace
+// can start with it, so no lock can collide with one.
+const Reserved = "~"
+
+const slots = 16384
+
+// HelperKeys names the queue of tickets and the group of shared or limited
+// holders that belong to a lock.
+func HelperKeys(prefix, key string) (queue, group string) {
+	var digits [8]byte
+	tag := strconv.AppendUint(digits[:0], uint64(slotTags()[Slot(key)]), 10)
+	both := prefix + Reserved + "q{" + string(tag) + "}" + key + prefix + Reserved + "g{" + string(tag) + "}" + key
+	return both[:len(both)/2], both[len(both)/2:]
+}
+
+// Channel names the pub/sub channel of a locker.
+func Channel(prefix, lockerID string) string {
+	return prefix + Reserved + "locker:" + lockerID
+}
+
+// HashTag returns the part of key between braces that Redis Cluster hashes in
+// place of the whole key, if there is one.
+func HashTag(key string) (string, bool) {
+	_, rest, _ := strings.Cut(key, "{")
+	tag, _, closed := strings.Cut(rest, "}")
+	return tag, closed && tag != ""
+}
+
+// Slot is the cluster slot of key.
+func Slot(key string) int {
+	if tag, ok := HashTag(key); ok {
+		key = tag
+	}
+	return int(crc16(key) % slots)
+}
+
+// slotTags holds, for each slot, the least number that hashes to it. A lock's
+// own key cannot serve as its helpers' tag, since an id may contain braces.
+var slotTags = sync.OnceValue(func() *[slots]uint32 {
+	var tags [slots]uint32
+	var seen [slots]bool
+	var digits [8]byte
+	for n, missing := uint32(0), slots; missing > 0; n++ {
+		slot := crc16(strconv.AppendUint(digits[:0], uint64(n), 10)) % slots
+		if !seen[slot] {
+			tags[slot], seen[slot] = n, true
+			missing--
+		}
+	}
+	return &tags
+})
+
+// crc16 is CRC-16/XMODEM, which go-redis does not export.
+func crc16[T string | []byte](s T) uint16 {
+	var crc uint16
+	for i := range len(s) {
+		x := crc>>8 ^ uint16(s[i])
+		x ^= x >> 4
+		crc = crc<<8 ^ x<<12 ^ x<<5 ^ x
+	}
+	return crc
+}

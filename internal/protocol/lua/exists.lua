@@ -1,0 +1,2 @@
+-- EXISTS, as a script so that no client routes it to a replica.
+return redis.call('EXISTS', KEYS[1])

@@ -1,0 +1,12 @@
+-- Raises an exclusive lease, and returns what is left of it or -1.
+-- It names one key only, so that it passes while a slot migrates.
+--
+-- KEYS  lock
+-- ARGV  value, ttl (0 only asks)
+
+if redis.call('GET', KEYS[1]) ~= ARGV[1] then return -1 end
+local left, ttl = redis.call('PTTL', KEYS[1]), tonumber(ARGV[2])
+if ttl == 0 then return left end
+-- Always a write, so that a WAIT on this connection covers the lock.
+left = math.max(left + 1, ttl)
+return redis.call('PEXPIRE', KEYS[1], string.format('%d', left)) == 1 and left or -1

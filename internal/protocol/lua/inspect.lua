@@ -1,0 +1,36 @@
+-- Reads a lock. The reply is a list of holders (value, ms left or -1) and a list
+-- of tickets (value, microseconds waited), both flat.
+--
+-- KEYS  lock, queue, group. While a slot migrates: the lock and the group, or the lock alone.
+
+local lock, queue, group = KEYS[1], KEYS[3] and KEYS[2], KEYS[3] or KEYS[2]
+local holders, waiters = {}, {}
+
+local function add(list, value, number)
+  list[#list + 1] = value
+  list[#list + 1] = number
+end
+
+local holder = redis.call('GET', lock)
+if (holder == SHARED or holder == LIMITED) and group then
+  local members = redis.call('ZRANGE', group, 0, -1, 'WITHSCORES')
+  for i = 1, #members, 2 do
+    if members[i + 1] - now > 0 then add(holders, members[i], members[i + 1] - now) end
+  end
+elseif holder then
+  local rest_ends = rest_end(holder)
+  if not rest_ends then
+    add(holders, holder, redis.call('PTTL', lock))
+  elseif rest_ends > now then
+    add(holders, holder, rest_ends - now)
+  end
+end
+
+local fields = queue and redis.call('HGETALL', queue) or {}
+for i = 1, #fields, 2 do
+  local ticket = decode(fields[i], fields[i + 1])
+  if ticket and ticket.expires > now and not has(ticket, 'p') then
+    add(waiters, ticket.value, now_us - ticket.place)
+  end
+end
+return {holders, waiters}

@@ -1,0 +1,52 @@
+package protocol
+
+import (
+	"context"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// exchangeReplicated follows a batch with WAIT. That covers only the writes of
+// its own connection, so in a cluster each primary is addressed directly.
+func (t *transport) exchangeReplicated(ctx context.Context, batch []*call) {
+	if t.cluster == nil {
+		t.executeAndWait(ctx, t.client.Pipeline(), batch)
+		return
+	}
+	byPrimary := make(map[*redis.Client][]*call, 1)
+	for _, c := range batch {
+		primary, err := t.cluster.client.MasterForKey(ctx, c.key)
+		if err != nil {
+			c.err = ownError(err)
+			continue
+		}
+		byPrimary[primary] = append(byPrimary[primary], c)
+	}
+	for primary, calls := range byPrimary {
+		t.executeAndWait(ctx, primary.Pipeline(), calls)
+	}
+}
+
+func (t *transport) executeAndWait(ctx context.Context, pipe redis.Pipeliner, batch []*call) {
+	wait := redis.NewIntCmd(ctx, "wait", t.acks, t.ackTimeout.Milliseconds())
+	execute(ctx, pipe, batch, wait)
+	for _, c := range batch {
+		c.acked = wait.Err() == nil && wait.Val() >= int64(t.acks)
+		if c.err == nil && wait.Err() != nil && Lasting(wait.Err()) {
+			c.err = wait.Err()
+		}
+	}
+}
+
+// durable adds the wait for replicas to a route, if that is configured.
+func (t *transport) durable(r route) route {
+	if t.acks > 0 {
+		r |= replicated
+	}
+	return r
+}
+
+// underReplicated reports whether c asked for replicas and got too few.
+func (c *call) underReplicated() bool {
+	return c.route&replicated != 0 && !c.acked
+}
