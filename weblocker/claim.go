@@ -1,0 +1,204 @@
+package weblocker
+
+import (
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/weblock/weblock/internal/protocol"
+)
+
+var (
+	errWaitOver = errors.New("the wait is over") // refuse makes it a timeout or an outage
+	errTooLate  = errors.New("the reply came after the lease had ended")
+)
+
+// A move is what a waiter does next: hold, give up, ask Redis, or else sleep.
+type move struct {
+	held  *lease
+	err   error
+	ask   protocol.Request // if it has a line
+	until time.Time        // of the sleep
+}
+
+// claim waits for the lock. On an error the waiter is still in its queue.
+func (w *waiter) claim() (*lease, error) {
+	var timer *time.Timer
+	var room [1]protocol.Ticket
+	for {
+		if err := w.ctx.Err(); err != nil {
+			return nil, err
+		}
+		switch m := w.plan(room[:0]); {
+		case m.held != nil:
+			return m.held, nil
+		case m.err != nil:
+			return w.lastResort(m.err)
+		case len(m.ask.Line) > 0:
+			if err := w.attempt(m.ask); err != nil {
+				return nil, err
+			}
+		default:
+			timer = w.sleep(timer, m.until)
+		}
+	}
+}
+
+func (w *waiter) plan(room []protocol.Ticket) move {
+	w.core.mu.Lock()
+	defer w.core.mu.Unlock()
+	now := time.Now()
+	if w.core.closed {
+		return move{err: ErrClosed}
+	}
+	if held := w.takeGrant(now); held != nil {
+		return move{held: held}
+	}
+	if err := w.spent(now); err != nil {
+		return move{err: err}
+	}
+	turn := w.q.turn() == w
+	if turn && (w.poked || !now.Before(w.due)) {
+		return move{ask: w.nextRequest(room, now)}
+	}
+	if w.wake == nil {
+		w.wake = make(chan struct{}, 1)
+	}
+	if turn && w.due.Before(w.deadline) {
+		return move{until: w.due}
+	}
+	return move{until: w.deadline}
+}
+
+// takeGrant starts the lease if the waiter has won. A win that it cannot start
+// on is confirmed by the next request, which also mints a new fence: the lock
+// may have been through other hands since.
+func (w *waiter) takeGrant(now time.Time) *lease {
+	g := w.grant
+	if g.Value == "" {
+		return nil
+	}
+	w.grant = protocol.Grant{}
+	if w.usable(g, now) {
+		return w.q.admit(w, g, now)
+	}
+	if g.Whole && !g.Sent.Before(w.voidTill) {
+		w.q.fault = errTooLate
+		w.confirm = false
+		w.schedule(0)
+		return nil
+	}
+	w.confirm = true
+	w.q.first.poke()
+	return nil
+}
+
+// spent says why the waiter may wait no longer, if so.
+func (w *waiter) spent(now time.Time) error {
+	limit := w.maxAttempts
+	if w.noWait() {
+		limit = 1
+	}
+	// Confirming a win is no new attempt, unless it has failed.
+	confirming := w.confirm && w.q.fault == nil
+	switch {
+	case !now.Before(w.deadline):
+		return errWaitOver
+	case confirming:
+		return nil
+	case w.turnedAway:
+		return ErrLocked
+	case limit > 0 && w.attempts >= limit:
+		return errWaitOver
+	}
+	return nil
+}
+
+func (w *waiter) nextRequest(room []protocol.Ticket, now time.Time) protocol.Request {
+	q := w.q
+	r := w.core.request(w.name, now)
+	// SET NX cannot tell a caller that will not wait who is ahead of it.
+	r.Idle = w.requests == 0 && !q.answered && w.exclusive() && !w.fenced && !w.noWait()
+	r.Line = q.line(room, w)
+	r.Until, r.Stop = w.deadline, w.core.closing
+	w.poked = false
+	w.attempts++
+	return r
+}
+
+// attempt asks Redis once, and fails only if asking again is pointless.
+func (w *waiter) attempt(r protocol.Request) error {
+	reply, err := w.core.store.Claim(w.ctx, r)
+	result := w.settle(reply, err)
+	w.emit(Event{Kind: EventAttempt, Err: result, Holder: reply.Holder})
+	if err != nil && protocol.Lasting(err) {
+		return result
+	}
+	return nil
+}
+
+// settle applies the answer to an attempt, and returns nil if it was a win.
+func (w *waiter) settle(reply protocol.Reply, err error) error {
+	c := w.core
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if reply.Retired {
+		defer w.rename()
+	}
+	if err != nil && protocol.Unsent(err) {
+		w.requests--
+	}
+	if err != nil && errors.Is(err, protocol.ErrInterrupted) {
+		c.learn(w.name, reply, nil) // our own haste is no fault of Redis
+		return err
+	}
+	c.learn(w.name, reply, err)
+	unfiled := w.unheard && !w.barging
+	w.unheard = protocol.Unheard(err)
+	switch {
+	case err != nil:
+		w.confirm = w.confirm || errors.Is(err, protocol.ErrNotReplicated)
+		w.schedule(0)
+		return unavailable(err)
+	case w.grant.Value != "":
+		return nil
+	}
+	w.confirm = false
+	w.schedule(w.afterSplit(reply))
+	w.poked = w.poked || unfiled // it has been heard, so take the place again
+	w.q.refuse()
+	return ErrLocked
+}
+
+// rename gives the waiter a value that no undo still on its way can hit.
+func (w *waiter) rename() {
+	delete(w.core.live, w.value)
+	w.value, _ = w.core.signer.Sign(w.start, w.mode(), w.meta)
+	w.core.live[w.value] = w
+}
+
+// afterSplit picks a random moment to try again, so that the rivals in a
+// quorum's split vote stop colliding.
+func (w *waiter) afterSplit(reply protocol.Reply) time.Duration {
+	if !reply.Split {
+		w.splits = 0
+		return reply.Retry
+	}
+	w.splits = min(w.splits+1, 16)
+	return 1 + rand.N(time.Millisecond<<w.splits)
+}
+
+// sleep returns its timer, for the next sleep.
+func (w *waiter) sleep(timer *time.Timer, until time.Time) *time.Timer {
+	if timer == nil {
+		timer = time.NewTimer(time.Until(until))
+	} else {
+		timer.Reset(time.Until(until))
+	}
+	select {
+	case <-w.wake:
+	case <-timer.C:
+	case <-w.ctx.Done():
+	}
+	return timer
+}

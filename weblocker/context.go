@@ -1,0 +1,110 @@
+package weblocker
+
+import (
+	"context"
+	"errors"
+	"iter"
+)
+
+type scopeKey struct{}
+
+// A scope is the link in a context that says it holds a lock.
+type scope struct {
+	context.Context
+	lock  *Lock
+	outer *Lock // the next lock out, if any
+}
+
+func (s *scope) Value(key any) any {
+	if key == (scopeKey{}) {
+		return s.lock
+	}
+	return s.Context.Value(key)
+}
+
+func innermost(ctx context.Context) *Lock {
+	k, _ := ctx.Value(scopeKey{}).(*Lock)
+	return k
+}
+
+// outwards yields k and the locks around it, ended ones too.
+func outwards(k *Lock) iter.Seq[*Lock] {
+	return func(yield func(*Lock) bool) {
+		for k != nil && yield(k) {
+			k = k.scope.outer
+		}
+	}
+}
+
+// FromContext returns the innermost lock that ctx holds. A lock that has been
+// lost or released does not count.
+func FromContext(ctx context.Context) (*Lock, bool) {
+	for k := range outwards(innermost(ctx)) {
+		if k.Validity() > 0 {
+			return k, true
+		}
+	}
+	return nil, false
+}
+
+// Held returns the lock on this key, if ctx holds it through this locker or one
+// that shares its queues.
+func (l *WebLocker) Held(ctx context.Context, namespace, id string) (*Lock, bool) {
+	t, err := l.core.resolve(Key{namespace, id})
+	if err != nil {
+		return nil, false
+	}
+	k := l.core.heldBy(ctx, t.name)
+	return k, k != nil
+}
+
+func (c *core) heldBy(ctx context.Context, name string) *Lock {
+	for k := range outwards(innermost(ctx)) {
+		if k.lease.core == c && k.lease.name == name && k.Validity() > 0 {
+			return k
+		}
+	}
+	return nil
+}
+
+// Detach returns a context for background work. It keeps the values of ctx, but
+// holds no locks and is never cancelled.
+func Detach(ctx context.Context) context.Context {
+	return &scope{Context: context.WithoutCancel(ctx)}
+}
+
+// follow has the loss of any enclosing lease cancel k, for a context that might
+// not otherwise hear of it.
+func (k *Lock) follow() {
+	for outer := range outwards(k.scope.outer) {
+		l := outer.lease
+		l.mu.Lock()
+		switch {
+		case l.ended == nil:
+			if l.dependents == nil {
+				l.dependents = make(map[*Lock]struct{})
+			}
+			l.dependents[k] = struct{}{}
+		case errors.Is(l.ended, ErrLockLost) && l == k.lease:
+			k.cancel(lossCause(l.ended))
+		}
+		l.mu.Unlock()
+	}
+}
+
+func (k *Lock) unfollow() {
+	for outer := range outwards(k.scope.outer) {
+		outer.lease.mu.Lock()
+		delete(outer.lease.dependents, k)
+		outer.lease.mu.Unlock()
+	}
+}
+
+// cancelDependents is for a loss that only the release revealed.
+func (l *lease) cancelDependents() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for k := range l.dependents {
+		k.cancel(ErrLockLost)
+	}
+}

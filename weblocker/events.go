@@ -1,0 +1,130 @@
+package weblocker
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"time"
+)
+
+// An EventKind says what happened. Later releases may add kinds.
+type EventKind int
+
+// A call on one key reports EventReentered, or EventGaveUp, or EventAcquired and
+// then one of EventReleased and EventLost. The others come in between.
+const (
+	// EventQueued means that the call has joined its key's queue, as every call does.
+	EventQueued EventKind = iota + 1
+	// EventAttempt is one request for the lock. Err is nil if it won, [ErrLocked]
+	// if it did not, and otherwise what went wrong.
+	EventAttempt
+	// EventAcquired means that the hold has begun.
+	EventAcquired
+	// EventReentered means that the call joined a lock that its context holds.
+	EventReentered
+	// EventExtended is a renewal or an extension, which failed if Err is set.
+	EventExtended
+	// EventSlow means that the hold has passed its slow threshold.
+	EventSlow
+	// EventLost means that the lease ended before its release. Err says how.
+	EventLost
+	// EventReleased means that the hold ended well. Err is set if Redis has yet to hear.
+	EventReleased
+	// EventGaveUp means that the call did not get the lock. Err is its [*AcquireError].
+	EventGaveUp
+)
+
+var eventNames = [...]string{"unknown", "queued", "attempt", "acquired", "reentered", "extended", "slow", "lost", "released", "gave up"}
+
+// String returns the kind's name in lower case.
+func (k EventKind) String() string {
+	if k < 0 || int(k) >= len(eventNames) {
+		k = 0
+	}
+	return eventNames[k]
+}
+
+// An Event is one step in the life of a call on one key.
+type Event struct {
+	Kind     EventKind
+	Key      Key
+	Serial   uint64        // the same in all of a call's events, and in no other call's on this locker; 0 if the call was invalid
+	Time     time.Time     // when it happened
+	Waited   time.Duration // so far, or in all once the lock is held
+	Held     time.Duration // so far
+	Attempts int           // so far
+	Holder   string        // the value seen holding the lock, on an attempt or on giving up
+	Err      error
+}
+
+// WithObserver calls observe with each event, and the context of the call that
+// it belongs to. It may be given more than once. An observer is called from
+// many goroutines, the caller's among them, so it must be quick. Its panics are
+// logged and break no lock.
+func WithObserver(observe func(context.Context, Event)) Option {
+	return option(func(s *settings) {
+		if observe != nil {
+			s.observers = append(s.observers, observe)
+		}
+	})
+}
+
+// An audience is who hears of a call. It is settled once, so that sampling keeps
+// or drops a call as a whole.
+type audience struct {
+	series   *series
+	watched  bool // the rest is settled
+	logged   bool
+	observed bool
+	queued   bool // counted as a waiter
+}
+
+func (c *call) watch() {
+	s := &c.core.settings
+	c.watched = true
+	if c.core.metrics != nil {
+		c.series = c.core.metrics.forNamespace(c.Namespace)
+	}
+	c.logged = c.core.log().Enabled(c.ctx, slog.LevelDebug) && (c.sampled || s.logSampling.keeps(c.ctx, c.Key))
+	c.observed = len(s.observers) > 0 && (c.sampled || s.eventSampling.keeps(c.ctx, c.Key))
+}
+
+// emit feeds metrics, logs and observers. No mutex may be held.
+func (w *waiter) emit(e Event) {
+	e.Attempts = w.attempts
+	if w.held != nil {
+		e.Waited = w.held.waited
+	} else if e.Kind != EventQueued && (e.Kind != EventAttempt || w.logged || w.observed) {
+		e.Waited = time.Since(w.start)
+	}
+	if w.series != nil {
+		w.series.record(&e, w.queued)
+	}
+	warning := e.warning()
+	if !w.logged && !w.observed && !warning {
+		return
+	}
+	e.Key, e.Serial = w.Key, w.serial
+	if e.Time.IsZero() {
+		e.Time = time.Now()
+	}
+	if w.logged || warning {
+		w.logEvent(e)
+	}
+	if w.observed {
+		for _, observe := range w.core.observers {
+			w.notify(observe, e)
+		}
+	}
+}
+
+func (c *call) notify(observe func(context.Context, Event), e Event) {
+	defer func() {
+		if p := recover(); p != nil {
+			c.core.log().ErrorContext(c.ctx, "weblock: an observer panicked",
+				slog.String("event", e.Kind.String()), slog.String("panic", fmt.Sprint(p)), slog.String("stack", string(debug.Stack())))
+		}
+	}()
+	observe(c.ctx, e)
+}

@@ -1,0 +1,85 @@
+package weblocker
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weblock/weblock/internal/protocol"
+)
+
+// A Mode is a kind of lock.
+type Mode string
+
+// The modes.
+const (
+	ModeExclusive Mode = "exclusive"
+	ModeShared    Mode = "shared"
+	ModeLimited   Mode = "limited"
+)
+
+func describeMode(m protocol.Mode) Mode {
+	switch m {
+	case protocol.Exclusive:
+		return ModeExclusive
+	case protocol.Shared:
+		return ModeShared
+	}
+	return ModeLimited
+}
+
+// A Caller is what a lock's value says about who asked for the lock. A value in
+// another client's format gives only Value and ModeExclusive. All of its text
+// comes from Redis: escape it before showing it.
+type Caller struct {
+	Value string
+	Host  string
+	PID   int
+	Asked time.Time // by the caller's own clock
+	Mode  Mode
+	Limit int // the n of WithLimit
+	Meta  map[string]string
+}
+
+// A Holder is a caller that has the lock.
+type Holder struct {
+	Caller
+	// TTL is what is left of its lease. It is negative for another client's key
+	// that never expires, and 0 in an [AcquireError].
+	TTL time.Duration
+	// Resting means that its work is over, and [WithMinHold] keeps the key taken.
+	Resting bool
+}
+
+// A Waiter is a caller that is waiting for the lock.
+type Waiter struct {
+	Caller
+	Waited time.Duration
+}
+
+// String returns the host, pid and metadata, or else the value, safe to print.
+func (c Caller) String() string {
+	if c.Host == "" {
+		return printable(c.Value)
+	}
+	var b strings.Builder
+	fmt.Fprintf(&b, "%s pid %d", printable(c.Host), c.PID)
+	for _, name := range slices.Sorted(maps.Keys(c.Meta)) {
+		fmt.Fprintf(&b, " %s=%s", printable(name), printable(c.Meta[name]))
+	}
+	return b.String()
+}
+
+func describeHolder(value string) Holder {
+	h := Holder{Caller: Caller{Value: value, Mode: ModeExclusive}}
+	if sig, ok := protocol.ParseValue(value); ok {
+		h.Host, h.PID, h.Asked, h.Meta = sig.Host, sig.PID, sig.Asked, sig.Meta
+		h.Mode, h.Resting = describeMode(sig.Mode), sig.Resting
+		if h.Mode == ModeLimited {
+			h.Limit = int(sig.Mode)
+		}
+	}
+	return h
+}

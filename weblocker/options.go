@@ -1,0 +1,153 @@
+package weblocker
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/weblock/weblock/internal/protocol"
+)
+
+// An Option configures [New] and [NewQuorum]. Every [LockOption] is one too,
+// and sets the default for the locker's calls.
+type Option interface{ apply(*settings) }
+
+type option func(*settings)
+
+func (o option) apply(s *settings) { o(s) }
+
+// settings do not change after New.
+type settings struct {
+	prefix          string
+	keyFunc         func(namespace, id string) string
+	identity        string
+	logger          *slog.Logger
+	registerer      prometheus.Registerer
+	maxWaiters      int
+	maxTotalWaiters int
+	commandTimeout  time.Duration
+	ticketTTL       time.Duration
+	acks            int
+	ackTimeout      time.Duration
+	observers       []func(context.Context, Event)
+	logSampling     sampling
+	eventSampling   sampling
+	defaults        terms
+}
+
+// WithKeyPrefix sets what every key and channel starts with. The default is
+// "lock:web:". Braces in it must form a whole hash tag, which puts every lock in
+// one cluster slot.
+func WithKeyPrefix(prefix string) Option {
+	return option(func(s *settings) { s.prefix = prefix })
+}
+
+// WithKeyFunc names each lock's key in another system's layout, so that the two
+// exclude each other. Calls that map to one key share one lock. Helper keys keep
+// the prefix. Locks named this way cannot be listed.
+func WithKeyFunc(name func(namespace, id string) string) Option {
+	return option(func(s *settings) { s.keyFunc = name })
+}
+
+// WithIdentity sets the host that a lock's value names. The default is the host name.
+func WithIdentity(host string) Option {
+	return option(func(s *settings) { s.identity = host })
+}
+
+// WithLogger sets the logger. The default, and the meaning of nil, is [slog.Default].
+func WithLogger(logger *slog.Logger) Option {
+	return option(func(s *settings) { s.logger = logger })
+}
+
+// WithMetrics registers the weblock_* series. Lockers that share a registry
+// share the series. By default nothing is registered.
+func WithMetrics(registerer prometheus.Registerer) Option {
+	return option(func(s *settings) { s.registerer = registerer })
+}
+
+// WithMaxWaiters caps the callers in this process that wait for one key, holders
+// not counted. One more gets [ErrQueueFull] at once. The default is 1,024.
+func WithMaxWaiters(n int) Option {
+	return option(func(s *settings) { s.maxWaiters = n })
+}
+
+// WithMaxTotalWaiters is [WithMaxWaiters] for all keys together. The default is 100,000.
+func WithMaxTotalWaiters(n int) Option {
+	return option(func(s *settings) { s.maxTotalWaiters = n })
+}
+
+// WithCommandTimeout bounds one request to one server, whatever the client's
+// own timeouts and retries. The default is 2 s.
+func WithCommandTimeout(d time.Duration) Option {
+	return option(func(s *settings) { s.commandTimeout = d })
+}
+
+// WithTicketTTL sets how long a waiter that has gone silent keeps its place,
+// which is how long dead waiters can delay the others. Waiters poll at least
+// three times in it. The default is 3 s; keep it many round trips long.
+func WithTicketTTL(d time.Duration) Option {
+	return option(func(s *settings) { s.ticketTTL = d })
+}
+
+// WithReplicaAcks starts work, and counts a renewal, only once n replicas have
+// the lock. A failover then keeps the lock if n covers every replica that can be
+// promoted. Each request waits for them up to timeout, within the command
+// timeout, and too few is a passing fault. The default, 0, is off.
+func WithReplicaAcks(n int, timeout time.Duration) Option {
+	return option(func(s *settings) { s.acks, s.ackTimeout = n, timeout })
+}
+
+func newSettings(opts []Option) (settings, error) {
+	s := settings{
+		prefix:          "lock:web:",
+		identity:        hostname(),
+		maxWaiters:      1024,
+		maxTotalWaiters: 100_000,
+		commandTimeout:  2 * time.Second,
+		ticketTTL:       3 * time.Second,
+		logSampling:     sampling{rate: 1},
+		eventSampling:   sampling{rate: 1},
+		defaults:        defaultTerms,
+	}
+	for _, opt := range opts {
+		if opt != nil {
+			opt.apply(&s)
+		}
+	}
+	return s, s.check()
+}
+
+func (s *settings) check() error {
+	_, tagged := protocol.HashTag(s.prefix)
+	switch {
+	case strings.Contains(s.prefix, "{") && !tagged:
+		return invalidOption("the key prefix %q opens a brace without making a hash tag", s.prefix)
+	case s.identity == "" || len(s.identity) > 255 || strings.Contains(s.identity, ":pid=") || strings.ContainsFunc(s.identity, unicode.IsControl):
+		return invalidOption(`an identity is 1 to 255 bytes with no control character and no ":pid=", got %.260q`, s.identity)
+	case s.maxWaiters < 1 || s.maxTotalWaiters < 1:
+		return invalidOption("the waiter caps must be at least 1, got %d and %d in total", s.maxWaiters, s.maxTotalWaiters)
+	case s.commandTimeout <= 0 || s.commandTimeout > maxLease:
+		return invalidOption("the command timeout must be positive and at most a year, got %v", s.commandTimeout)
+	case s.ticketTTL < 10*time.Millisecond || s.ticketTTL > maxLease:
+		return invalidOption("the ticket TTL must be from 10ms to a year, got %v", s.ticketTTL)
+	case s.acks < 0 || s.acks > 0 && s.ackTimeout <= 0:
+		return invalidOption("replica acks need a count of 0 or more and a positive timeout, got %d and %v", s.acks, s.ackTimeout)
+	case !s.logSampling.valid() || !s.eventSampling.valid():
+		return invalidOption("a sample rate must be from 0 to 1")
+	case s.defaults.variant != defaultTerms.variant:
+		return invalidOption("WithShared, WithLimit, WithFencing, WithMinHold, WithBarging and WithTakeover belong on a call or in With, not in New")
+	}
+	return s.defaults.check()
+}
+
+func hostname() string {
+	if host, err := os.Hostname(); err == nil && host != "" {
+		return host
+	}
+	return "unknown"
+}

@@ -1,0 +1,202 @@
+package weblocker
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/weblock/weblock/internal/protocol"
+)
+
+// A queue is the FIFO of this process's callers for one key. Each sleeps on a
+// channel of its own, and only the first talks to Redis. It exists only while
+// somebody here waits or holds. core.mu guards it.
+type queue struct {
+	name        string
+	first, last *waiter
+	length      int
+	impatient   int // waiters that asked not to wait
+	holders     int
+	exclusive   int // of the holders; one counts until its release is answered
+
+	// What is known of the lock, for the errors of those who give up.
+	answered bool
+	refused  bool // the last answer left a waiter waiting
+	holder   string
+	fault    error // of the last request
+
+	unsighted []*waiter // takeovers that have yet to see a holder
+}
+
+// turn returns the waiter that may talk to Redis. Behind an exclusive holder in
+// this process nobody need: its release speaks for the next.
+func (q *queue) turn() *waiter {
+	if q.exclusive > 0 {
+		return nil
+	}
+	return q.first
+}
+
+func (w *waiter) enqueue() error {
+	w.core.mu.Lock()
+	err := w.join()
+	w.core.mu.Unlock()
+	if err == nil {
+		w.queued = true
+		w.emit(Event{Kind: EventQueued})
+	}
+	return err
+}
+
+func (w *waiter) join() error {
+	c := w.core
+	q := c.queues[w.name]
+	switch {
+	case c.closed:
+		return ErrClosed
+	case q != nil && w.noWait() && q.blocks(w):
+		return ErrLocked
+	case q != nil && q.length >= c.maxWaiters:
+		return fmt.Errorf("%w: %d for this key", ErrQueueFull, q.length)
+	case c.waiting >= c.maxTotalWaiters:
+		return fmt.Errorf("%w: %d in this process", ErrQueueFull, c.waiting)
+	case q == nil:
+		q = &queue{name: w.name}
+		c.queues[w.name] = q
+	}
+	q.push(w)
+	c.live[w.value] = w
+	c.waiting++
+	c.busy++
+	if w.takeover {
+		q.sightHolderFor(w)
+	}
+	return nil
+}
+
+// blocks reports whether w would have to wait, as far as this process knows.
+// Callers of one shared or limited mode that are only on their way in do not
+// block each other.
+func (q *queue) blocks(w *waiter) bool {
+	if q.exclusive > 0 || w.exclusive() {
+		return true
+	}
+	return q.last != nil && (q.refused || q.last.mode() != w.mode())
+}
+
+func (q *queue) push(w *waiter) {
+	w.q, w.prev = q, q.last
+	if q.last == nil {
+		q.first = w
+	} else {
+		q.last.next = w
+	}
+	q.last = w
+	q.length++
+	if w.noWait() {
+		q.impatient++
+	}
+}
+
+func (q *queue) remove(w *waiter) {
+	if w.prev == nil {
+		q.first = w.next
+	} else {
+		w.prev.next = w.next
+	}
+	if w.next == nil {
+		q.last = w.prev
+	} else {
+		w.next.prev = w.prev
+	}
+	w.prev, w.next = nil, nil
+	q.length--
+	w.core.waiting--
+	if w.noWait() {
+		q.impatient--
+	}
+	if w.takeover {
+		q.forgetSighting(w)
+	}
+}
+
+// admit turns a waiter into a holder.
+func (q *queue) admit(w *waiter, g protocol.Grant, now time.Time) *lease {
+	q.remove(w)
+	q.holders++
+	q.answered, q.fault = true, nil
+	q.see(w.value)
+	w.held = newLease(w, g, now)
+	if w.exclusive() {
+		q.exclusive++
+		q.refuse()
+		return w.held
+	}
+	q.refused = false
+	if g.Pushed {
+		w.core.clearPlaceholder(q)
+	}
+	w.core.advance(q)
+	return w.held
+}
+
+// refuse notes that those still queued must wait, and tells those who will not.
+func (q *queue) refuse() {
+	q.refused = q.first != nil
+	for w, n := q.first, q.impatient; n > 0; w = w.next {
+		if w.noWait() {
+			w.turnedAway = true
+			w.signal()
+			n--
+		}
+	}
+}
+
+// leave takes out a waiter that has given up. If Redis may know of it, its
+// ticket is withdrawn, and a grant that crossed with its leaving is passed on.
+func (q *queue) leave(w *waiter) {
+	c := w.core
+	q.remove(w)
+	w.q = nil
+	delete(c.live, w.value)
+	if w.requests > 0 {
+		c.sweep(w.name, w.value, w.lease())
+	}
+	c.advance(q)
+	c.done()
+}
+
+// vacate takes out a holder whose lease is over. A second call does nothing.
+func (w *waiter) vacate() {
+	q := w.q
+	if q == nil {
+		return
+	}
+	w.q = nil
+	q.holders--
+	if w.exclusive() {
+		q.exclusive--
+	}
+	w.core.advance(q)
+	w.core.done()
+}
+
+// advance wakes whoever's turn it is, or drops a queue that nobody uses.
+func (c *core) advance(q *queue) {
+	if w := q.turn(); w != nil {
+		w.signal()
+	} else if q.length == 0 && q.holders == 0 {
+		delete(c.queues, q.name)
+	}
+}
+
+// see notes who has the lock.
+func (q *queue) see(holder string) {
+	if holder == "" {
+		return
+	}
+	q.holder = holder
+	for _, w := range q.unsighted {
+		w.victim = holder
+	}
+	q.unsighted = nil
+}

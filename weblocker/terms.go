@@ -1,0 +1,166 @@
+package weblocker
+
+import (
+	"maps"
+	"math"
+	"time"
+
+	"github.com/weblock/weblock/internal/protocol"
+)
+
+// Forever, given to [WithMaxWait] or [WithAutoRenew], sets no limit.
+const Forever time.Duration = math.MaxInt64
+
+const (
+	minLease    = 3 * time.Millisecond // the drift allowance would use up a shorter one
+	maxLease    = 365 * 24 * time.Hour
+	maxMetaSize = 4096
+)
+
+// A LockOption sets the terms of one call, or the defaults of [WebLocker.With]
+// or [New]. A later option overrides an earlier one. A bad value makes the call,
+// or New, fail with [ErrInvalidOption].
+type LockOption func(*terms)
+
+func (o LockOption) apply(s *settings) { s.defaults.apply([]LockOption{o}) }
+
+// terms are the options of one call.
+type terms struct {
+	ttl          time.Duration
+	maxWait      time.Duration
+	firstBackoff time.Duration
+	maxBackoff   time.Duration
+	jitter       float64
+	maxAttempts  int
+	slow         time.Duration
+	maxHold      time.Duration
+	reentry      Reentry
+	meta         map[string]string // shared between calls, so replaced and never changed
+	sampled      bool
+	variant
+}
+
+var defaultTerms = terms{
+	ttl:          30 * time.Second,
+	maxWait:      10 * time.Second,
+	firstBackoff: 50 * time.Millisecond,
+	maxBackoff:   time.Second,
+	jitter:       0.25,
+	slow:         5 * time.Second,
+}
+
+// WithTTL sets the length of the lease, rounded down to milliseconds: from 3 ms
+// to a year, and 30 s by default. The holder can rely on 1% and 2 ms less.
+func WithTTL(d time.Duration) LockOption {
+	return func(t *terms) { t.ttl = d }
+}
+
+// WithMaxWait bounds the whole wait, this process's queue included. The default
+// is 10 s. [Forever] leaves it to the context, and 0 is [WithNoWait].
+func WithMaxWait(d time.Duration) LockOption {
+	return func(t *terms) { t.maxWait = d }
+}
+
+// WithNoWait makes one attempt, which fails with [ErrLocked] if anyone holds
+// the lock or is waiting for it.
+func WithNoWait() LockOption { return WithMaxWait(0) }
+
+// WithBackoff sets the pause between polls, which doubles from first to limit.
+// The defaults are 50 ms and 1 s. Polls only back up the message that hands a
+// lock over, and always come often enough to keep the waiter's place.
+func WithBackoff(first, limit time.Duration) LockOption {
+	return func(t *terms) { t.firstBackoff, t.maxBackoff = first, limit }
+}
+
+// WithJitter varies each pause between polls at random, by up to this fraction
+// of it either way: from 0 to 1, and 0.25 by default.
+func WithJitter(fraction float64) LockOption {
+	return func(t *terms) { t.jitter = fraction }
+}
+
+// WithMaxAttempts ends the wait once the caller has asked Redis n times. Time
+// spent behind other callers in this process uses none. The default, 0, is off.
+func WithMaxAttempts(n int) LockOption {
+	return func(t *terms) { t.maxAttempts = n }
+}
+
+// WithSlowThreshold reports a holder that still holds after d, with a warning,
+// a counter and an event. The default is 5 s, and 0 is off.
+func WithSlowThreshold(d time.Duration) LockOption {
+	return func(t *terms) { t.slow = d }
+}
+
+// WithAutoRenew renews the lease in the background, every third of its TTL,
+// until the lock has been held for maxHold, which may be [Forever]. The TTL is
+// then how long a crashed holder blocks the others. The default, 0, is off.
+func WithAutoRenew(maxHold time.Duration) LockOption {
+	return func(t *terms) { t.maxHold = maxHold }
+}
+
+// WithMeta describes the holder to whoever inspects the lock or times out on
+// it. It merges over earlier metadata, to 4 KiB of names and values in all.
+func WithMeta(meta map[string]string) LockOption {
+	meta = maps.Clone(meta)
+	return func(t *terms) {
+		if len(t.meta) == 0 {
+			t.meta = meta
+			return
+		}
+		t.meta = maps.Clone(t.meta)
+		maps.Copy(t.meta, meta)
+	}
+}
+
+func (t *terms) apply(opts []LockOption) {
+	for _, opt := range opts {
+		if opt != nil {
+			opt(t)
+		}
+	}
+}
+
+func (t *terms) check() error {
+	switch {
+	case t.ttl < minLease || t.ttl > maxLease:
+		return invalidOption("the TTL must be from %v to a year, got %v; for longer work use WithAutoRenew", minLease, t.ttl)
+	case t.maxWait < 0:
+		return invalidOption("the wait limit is negative: %v", t.maxWait)
+	case t.firstBackoff <= 0 || t.maxBackoff < t.firstBackoff:
+		return invalidOption("the back-off must be positive and must not shrink, got %v to %v", t.firstBackoff, t.maxBackoff)
+	case !(t.jitter >= 0 && t.jitter <= 1):
+		return invalidOption("the jitter must be from 0 to 1, got %v", t.jitter)
+	case t.maxAttempts < 0:
+		return invalidOption("the attempt limit is negative: %d", t.maxAttempts)
+	case t.slow < 0:
+		return invalidOption("the slow threshold is negative: %v", t.slow)
+	case t.maxHold != 0 && t.maxHold < minLease:
+		return invalidOption("the longest hold must be 0 or at least %v, got %v", minLease, t.maxHold)
+	case t.reentry < ReentryWait || t.reentry > ReentryFail:
+		return invalidOption("unknown re-entry mode %d", t.reentry)
+	case t.metaSize() > maxMetaSize:
+		return invalidOption("the metadata is %d bytes, and the limit is %d", t.metaSize(), maxMetaSize)
+	}
+	return t.checkVariant()
+}
+
+func (t *terms) metaSize() (size int) {
+	for name, value := range t.meta {
+		size += max(len(name)+len(value), 1)
+	}
+	return size
+}
+
+// lease is the TTL to ask Redis for.
+func (t *terms) lease() time.Duration {
+	if t.maxHold > 0 {
+		return min(t.ttl, t.maxHold).Truncate(time.Millisecond)
+	}
+	return t.ttl.Truncate(time.Millisecond)
+}
+
+func (t *terms) noWait() bool { return t.maxWait == 0 }
+
+func (t *terms) exclusive() bool { return t.mode() == protocol.Exclusive }
+
+// after is t plus d, stopping short of where Forever would overflow the clock.
+func after(t time.Time, d time.Duration) time.Time { return t.Add(min(d, 100*maxLease)) }
