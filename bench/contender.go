@@ -1,0 +1,108 @@
+package main
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/bsm/redislock"
+	"github.com/go-redsync/redsync/v4"
+	"github.com/go-redsync/redsync/v4/redis/goredis/v9"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/rueidis"
+	"github.com/redis/rueidis/rueidislock"
+
+	"github.com/weblock/weblock/weblocker"
+)
+
+const (
+	ours      = "weblock"
+	namespace = "bench"
+	// lease is weblock's default, and so everyone's: nobody renews during a race.
+	lease = 30 * time.Second
+)
+
+// lockFunc waits for the lock on key until ctx ends, runs hold, and releases.
+// hold never fails; it has the shape that weblock takes.
+type lockFunc func(ctx context.Context, key string, hold func(context.Context) error) error
+
+// contender is one way to lock.
+type contender struct {
+	name     string
+	settings string // printed with the results
+	library  bool   // targets are set against the best of these
+	// open is called once in a worker, whose exit closes what it made.
+	open func(client *redis.Client) (lockFunc, error)
+}
+
+var contenders = []contender{
+	{name: ours, open: openWeblock, settings: "defaults, with metrics on and a wait limit that is never reached"},
+	{name: "redsync", open: openRedsync, library: true, settings: "its default retry delay of 50 to 250 ms, with unlimited tries"},
+	{name: "redislock", open: openRedislock, library: true, settings: "a retry every millisecond"},
+	{
+		name: "rueidislock", open: openRueidislock, library: true,
+		settings: "`KeyMajority: 1`, `NoLoopTracking`, and 2 s for a request instead of 20 ms, on its own client",
+	},
+	{name: "polling", open: openPolling, settings: "`SET NX` every 50 ms, by the first in a local queue, which advances when that caller acquires"},
+	{name: "setnx", open: openSetNX, settings: "bare `SET NX`, retried at once, and a compare-and-delete script"},
+}
+
+func openWeblock(client *redis.Client) (lockFunc, error) {
+	locker, err := newLocker(client, prometheus.NewRegistry())
+	return func(ctx context.Context, key string, hold func(context.Context) error) error {
+		return locker.RunWithLock(ctx, namespace, key, hold)
+	}, err
+}
+
+// newLocker makes the locker that every figure is measured on.
+func newLocker(client *redis.Client, metrics prometheus.Registerer, opts ...weblocker.Option) (*weblocker.WebLocker, error) {
+	// The default wait limit would end a long race. One that is never reached costs the same.
+	defaults := []weblocker.Option{weblocker.WithMetrics(metrics), weblocker.WithMaxWait(24 * time.Hour)}
+	return weblocker.New(client, append(defaults, opts...)...)
+}
+
+func openRedsync(client *redis.Client) (lockFunc, error) {
+	locker := redsync.New(goredis.NewPool(client))
+	opts := []redsync.Option{redsync.WithExpiry(lease), redsync.WithTries(math.MaxInt)}
+	return func(ctx context.Context, key string, hold func(context.Context) error) error {
+		mutex := locker.NewMutex(key, opts...)
+		if err := mutex.LockContext(ctx); err != nil {
+			return err
+		}
+		_ = hold(ctx)
+		_, err := mutex.Unlock()
+		return err
+	}, nil
+}
+
+func openRedislock(client *redis.Client) (lockFunc, error) {
+	locker := redislock.New(client)
+	opts := &redislock.Options{RetryStrategy: redislock.LinearBackoff(time.Millisecond)}
+	return func(ctx context.Context, key string, hold func(context.Context) error) error {
+		lock, err := locker.Obtain(ctx, key, lease, opts)
+		if err != nil {
+			return err
+		}
+		_ = hold(ctx)
+		return lock.Release(context.Background())
+	}, nil
+}
+
+func openRueidislock(client *redis.Client) (lockFunc, error) {
+	locker, err := rueidislock.NewLocker(rueidislock.LockerOption{
+		ClientOption:   rueidis.ClientOption{InitAddress: []string{client.Options().Addr}},
+		KeyMajority:    1,
+		NoLoopTracking: true,
+		KeyValidity:    lease,
+		TryNextAfter:   2 * time.Second, // a busy machine must not make it abandon a request
+	})
+	return func(ctx context.Context, key string, hold func(context.Context) error) error {
+		held, release, err := locker.WithContext(ctx, key)
+		if err != nil {
+			return err
+		}
+		defer release()
+		return hold(held)
+	}, err
+}
