@@ -1,0 +1,198 @@
+package middleware
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/weblock/weblock/weblocker"
+)
+
+// Unlock releases, before the handler returns, every lock that this package
+// took for r. The request's context stays live, so a stream or a websocket can
+// go on without holding up others.
+//
+// The error matches [weblocker.ErrLockLost] if a lock had been lost: the
+// request's context has then ended, and a response that has not begun will be
+// a 500. If Redis cannot be reached the work was still protected, so Unlock
+// returns nil and the release is retried in the background. A second call, or
+// one for a request that holds nothing, is harmless.
+func Unlock(r *http.Request) error {
+	var errs []error
+	h, _ := r.Context().Value(holdKey{}).(*hold)
+	for ; h != nil; h = h.outer {
+		errs = append(errs, h.release())
+	}
+	return errors.Join(errs...)
+}
+
+type holdKey struct{}
+
+// A hold is the locks that one middleware has taken for one request. It is also
+// the handler's context: a lock's own context ends on a release, and this one
+// must outlive Unlock. It ends with the request, on a loss, or when the handler
+// has returned.
+type hold struct {
+	context.Context
+	cancel context.CancelCauseFunc
+	locks  []*weblocker.Lock
+	outer  *hold // of the middleware around this one, if any
+
+	mu        sync.Mutex    // guards the rest
+	lost      error         // the first loss seen
+	interrupt func()        // called on that loss
+	watches   []func() bool // stops the watch on each lock; nil once the hold has ended
+}
+
+// newHold finds the locks on keys in locked, which derives from request.
+// The caller must end the hold.
+func newHold(locked, request context.Context, locker *weblocker.WebLocker, keys []weblocker.Key) *hold {
+	h := &hold{}
+	h.outer, _ = request.Value(holdKey{}).(*hold)
+	h.Context, h.cancel = context.WithCancelCause(withValues{request, context.WithoutCancel(locked)})
+	for _, key := range keys {
+		if lock, ok := locker.Held(locked, key.Namespace, key.ID); ok {
+			h.locks = append(h.locks, lock)
+		} else {
+			h.lose(weblocker.ErrLockLost)
+		}
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for i, lock := range h.locks {
+		h.watches = append(h.watches, context.AfterFunc(lock.Context(), func() { h.watch(i) }))
+	}
+	return h
+}
+
+// watch runs when lock i's context has ended. That also happens while the lock
+// is still held, as when the request times out; then only the clock is left to
+// tell of a loss.
+func (h *hold) watch(i int) {
+	left := h.locks[i].Validity()
+	if left == 0 {
+		_ = h.check()
+		return
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.watches != nil {
+		h.watches[i] = time.AfterFunc(left, func() { h.watch(i) }).Stop
+	}
+}
+
+func (h *hold) end() {
+	h.mu.Lock()
+	for _, stop := range h.watches {
+		stop()
+	}
+	h.watches, h.interrupt = nil, nil
+	h.mu.Unlock()
+	h.cancel(nil)
+}
+
+// check returns an error if any lock has been lost. It goes by the clock, since
+// after a pause the timers that cancel contexts are late.
+func (h *hold) check() error {
+	for _, lock := range h.locks {
+		if lock.Validity() > 0 {
+			continue
+		}
+		// For a lock that has ended, Check says how without asking Redis.
+		if _, err := lock.Check(context.Background()); errors.Is(err, weblocker.ErrLockLost) {
+			h.lose(weblocker.ErrLockLost)
+		}
+	}
+	return h.loss()
+}
+
+func (h *hold) release() error {
+	for _, lock := range h.locks {
+		if err := lock.Release(h); errors.Is(err, weblocker.ErrLockLost) {
+			h.lose(weblocker.ErrLockLost)
+		}
+	}
+	return h.loss()
+}
+
+func (h *hold) loss() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.lost
+}
+
+// lose records a loss. A cause on one of the locks' contexts is more exact, and wins.
+func (h *hold) lose(cause error) {
+	if heard := h.heard(); heard != nil {
+		cause = heard
+	}
+	h.cancel(cause) // first: an interrupted read ends the request's context with another cause
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.lost == nil {
+		h.lost = cause
+		if h.interrupt != nil {
+			h.interrupt()
+		}
+	}
+}
+
+// onLoss has a loss call interrupt, until the hold ends or the next onLoss, which may give nil.
+func (h *hold) onLoss(interrupt func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.interrupt = interrupt
+}
+
+// heard returns the loss that has ended one of the locks' contexts, if any.
+func (h *hold) heard() error {
+	for _, lock := range h.locks {
+		if cause := context.Cause(lock.Context()); errors.Is(cause, weblocker.ErrLockLost) {
+			return cause
+		}
+	}
+	return nil
+}
+
+// catchUp keeps the handler's context from lagging behind a lock's until the
+// watch has run. It must not call check: weblocker uses contexts while it holds
+// the mutexes that check needs.
+func (h *hold) catchUp() {
+	for ; h != nil; h = h.outer {
+		if cause := h.heard(); cause != nil {
+			h.cancel(cause)
+		}
+	}
+}
+
+func (h *hold) Done() <-chan struct{} {
+	h.catchUp()
+	return h.Context.Done()
+}
+
+func (h *hold) Err() error {
+	h.catchUp()
+	return h.Context.Err()
+}
+
+func (h *hold) Value(key any) any {
+	if key == (holdKey{}) {
+		return h
+	}
+	return h.Context.Value(key)
+}
+
+// withValues is a context with the values of another laid over its own.
+type withValues struct {
+	context.Context
+	values context.Context
+}
+
+func (c withValues) Value(key any) any {
+	if value := c.values.Value(key); value != nil {
+		return value
+	}
+	return c.Context.Value(key)
+}

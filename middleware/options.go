@@ -1,0 +1,210 @@
+package middleware
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weblock/weblock/weblocker"
+)
+
+const (
+	defaultBodyLimit  = 256 << 10
+	defaultRetryAfter = time.Second
+)
+
+// An Option changes how [Lock] and [LockAll] behave.
+type Option func(*config) error
+
+type config struct {
+	lockOptions  []weblocker.LockOption
+	readOptions  []weblocker.LockOption // lockOptions and WithShared, if sharedReads
+	sharedReads  bool
+	methods      []string // in capitals; nil means all
+	skips        []func(*http.Request) bool
+	onError      func(http.ResponseWriter, *http.Request, Problem)
+	bodyLimit    int64
+	retryAfter   time.Duration
+	failOpen     bool
+	serverTiming bool
+}
+
+// WithLockOptions sets the lease, the wait limit and the other options of each
+// lock, over the locker's defaults. Several uses add up.
+func WithLockOptions(opts ...weblocker.LockOption) Option {
+	return func(c *config) error {
+		c.lockOptions = append(c.lockOptions, opts...)
+		return nil
+	}
+}
+
+// WithMethods locks only requests with these methods, in any letter case; the
+// rest go straight to the handler. GET brings HEAD with it, as it does in
+// [http.ServeMux]. By default every method is locked. Several uses add up.
+func WithMethods(methods ...string) Option {
+	return func(c *config) error {
+		if len(methods) == 0 {
+			return errors.New("WithMethods needs a method, or nothing would be locked")
+		}
+		for _, method := range methods {
+			if method == "" || strings.ContainsAny(method, ", \t") {
+				return fmt.Errorf("WithMethods: %q is not a method; give each as its own argument", method)
+			}
+			c.methods = append(c.methods, strings.ToUpper(method))
+		}
+		if slices.Contains(c.methods, http.MethodGet) {
+			c.methods = append(c.methods, http.MethodHead)
+		}
+		return nil
+	}
+}
+
+// WithSharedReads makes GET and HEAD take the shared lock, whatever
+// [WithMethods] says: they run together, but never during a request that holds
+// the exclusive lock.
+func WithSharedReads() Option {
+	return func(c *config) error {
+		c.sharedReads = true
+		return nil
+	}
+}
+
+// WithSkip sends a request straight to the handler, with no lock, when skip
+// returns true. With several uses, any one of them is enough.
+func WithSkip(skip func(*http.Request) bool) Option {
+	return func(c *config) error {
+		if skip == nil {
+			return errors.New("WithSkip needs a function")
+		}
+		c.skips = append(c.skips, skip)
+		return nil
+	}
+}
+
+// WithErrorHandler has handle write the answer to each [Problem]; calling
+// [Problem.ServeHTTP] gives the usual one. The response already has the
+// problem's Retry-After, and gets its status if handle writes nothing.
+func WithErrorHandler(handle func(w http.ResponseWriter, r *http.Request, p Problem)) Option {
+	return func(c *config) error {
+		if handle == nil {
+			return errors.New("WithErrorHandler needs a function")
+		}
+		c.onError = func(w http.ResponseWriter, r *http.Request, p Problem) {
+			p.setRetryAfter(w.Header())
+			tracked := &problemWriter{ResponseWriter: w}
+			handle(tracked, r, p)
+			if !tracked.answered {
+				w.WriteHeader(p.Status) // or net/http would say 200
+			}
+		}
+		return nil
+	}
+}
+
+// WithRetryAfter sets how long a 423, 429 or 503 tells the client to wait,
+// rounded up to whole seconds. The default is one second.
+func WithRetryAfter(d time.Duration) Option {
+	return func(c *config) error {
+		if d <= 0 {
+			return fmt.Errorf("WithRetryAfter(%v): must be positive", d)
+		}
+		c.retryAfter = d
+		return nil
+	}
+}
+
+// WithBodyBuffer sets the longest request body, in bytes, that is read into
+// memory before the request queues. The default is 256 KiB, and 0 reads none.
+// A stalled upload of such a body holds no lock, and a client that has left
+// never runs. A longer body, or one of unknown length, is left to the handler,
+// whose reads fail with [weblocker.ErrLockLost] once the lock is lost.
+func WithBodyBuffer(limit int64) Option {
+	return func(c *config) error {
+		if limit < 0 {
+			return fmt.Errorf("WithBodyBuffer(%d): must not be negative", limit)
+		}
+		c.bodyLimit = limit
+		return nil
+	}
+}
+
+// WithFailOpen runs the handler with no lock when the wait ends in
+// [weblocker.ErrUnavailable], and logs and counts that it did. Requests for one
+// resource can then overlap, so use it only where the lock saves work rather
+// than guards data. A busy lock, a full queue and a closed locker still refuse.
+func WithFailOpen() Option {
+	return func(c *config) error {
+		c.failOpen = true
+		return nil
+	}
+}
+
+// WithServerTiming adds the time spent waiting for the lock, in milliseconds,
+// to the response: "Server-Timing: lock;dur=12.5".
+func WithServerTiming() Option {
+	return func(c *config) error {
+		c.serverTiming = true
+		return nil
+	}
+}
+
+func (g *gate) configure(opts []Option) error {
+	g.config = config{
+		bodyLimit:  defaultBodyLimit,
+		retryAfter: defaultRetryAfter,
+		onError:    func(w http.ResponseWriter, r *http.Request, p Problem) { p.ServeHTTP(w, r) },
+	}
+	for _, opt := range opts {
+		if opt == nil {
+			return errors.New("an option is nil")
+		}
+		if err := opt(&g.config); err != nil {
+			return err
+		}
+	}
+	if g.sharedReads {
+		g.readOptions = append(slices.Clone(g.lockOptions), weblocker.WithShared())
+	}
+	return g.validate()
+}
+
+func (g *gate) validate() error {
+	if g.locker == nil {
+		return errors.New("the locker is nil")
+	}
+	if len(g.resources) == 0 {
+		return errors.New("there is no resource to lock")
+	}
+	for _, resource := range g.resources {
+		if resource.Key == nil {
+			return fmt.Errorf("the key function for namespace %q is nil", resource.Namespace)
+		}
+		for _, method := range []string{http.MethodPost, http.MethodGet} {
+			if err := g.locker.Validate(resource.Namespace, g.lockOptionsFor(method)...); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (c *config) shares(method string) bool {
+	return c.sharedReads && (method == http.MethodGet || method == http.MethodHead)
+}
+
+func (c *config) lockOptionsFor(method string) []weblocker.LockOption {
+	if c.shares(method) {
+		return c.readOptions
+	}
+	return c.lockOptions
+}
+
+func (c *config) exempts(r *http.Request) bool {
+	if c.methods != nil && !c.shares(r.Method) && !slices.Contains(c.methods, strings.ToUpper(r.Method)) {
+		return true
+	}
+	return slices.ContainsFunc(c.skips, func(skip func(*http.Request) bool) bool { return skip(r) })
+}

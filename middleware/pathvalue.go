@@ -1,0 +1,90 @@
+package middleware
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+)
+
+// PathValue takes the id from the route's parameter of that name. Under both
+// [http.ServeMux] and chi the id is decoded exactly once, however the URL
+// spells it. If the route has no such parameter, the error wraps
+// [ErrMisconfigured].
+func PathValue(name string) KeyFunc {
+	return func(r *http.Request) (string, error) {
+		if value := r.PathValue(name); value != "" {
+			return decodeOnce(r, name, value)
+		}
+		if hasParameter(r.Pattern, name) {
+			return "", fmt.Errorf("path parameter %q is empty", name)
+		}
+		return "", fmt.Errorf("%w: the request has no path parameter %q: check that the route's pattern has {%s}, "+
+			"and put the middleware around the route's handler (chi: With), not around the router; "+
+			"with gin, echo or gorilla/mux, pass the router's parameters to Request.SetPathValue first",
+			ErrMisconfigured, name, name)
+	}
+}
+
+// decodeOnce decodes value unless the router has. ServeMux always has; chi has
+// not when the URL has a RawPath. Decoding twice would split one resource's
+// lock as surely as not decoding, and a request does not say who routed it, so
+// the evidence is which form of the path the value came from.
+func decodeOnce(r *http.Request, name, value string) (string, error) {
+	decoded, err := url.PathUnescape(value)
+	if err != nil || decoded == value {
+		return value, nil
+	}
+	raw := rawSegments(cmp.Or(r.URL.RawPath, r.URL.EscapedPath()), r.Pattern, name)
+	if raw == value {
+		return decoded, nil
+	}
+	if spells(raw, value) {
+		return value, nil
+	}
+	// The parameter is only a part of a segment, or the pattern does not place it.
+	inRaw, inPlain := strings.Contains(r.URL.RawPath, value), strings.Contains(r.URL.Path, value)
+	switch {
+	case inRaw && inPlain:
+		return "", fmt.Errorf("path parameter %q can be decoded in two ways", name)
+	case inRaw:
+		return decoded, nil
+	default:
+		return value, nil
+	}
+}
+
+// rawSegments returns the part of an encoded path that lies where the pattern has
+// the parameter, or "" if the parameter is not a whole segment or the path's tail.
+func rawSegments(path, pattern, name string) string {
+	raw := strings.Split(path, "/")
+	// What precedes a pattern's first slash, its method and host, lines up with the empty raw[0].
+	for i, segment := range strings.Split(pattern, "/") {
+		switch {
+		case i >= len(raw):
+			return ""
+		case segment == "{"+name+"...}", name == "*" && segment == "*":
+			return strings.Join(raw[i:], "/")
+		case segment == "{"+name+"}", strings.HasPrefix(segment, "{"+name+":"):
+			return raw[i]
+		case i > 0 && !strings.Contains(segment, "{") && !spells(raw[i], segment):
+			return "" // the path was rewritten, and does not line up
+		}
+	}
+	return ""
+}
+
+func spells(raw, plain string) bool {
+	decoded, err := url.PathUnescape(raw)
+	return err == nil && decoded == plain
+}
+
+func hasParameter(pattern, name string) bool {
+	if name == "*" {
+		return strings.HasSuffix(pattern, "*")
+	}
+	return strings.Contains(pattern, "{"+name+"}") ||
+		strings.Contains(pattern, "{"+name+"...}") ||
+		strings.Contains(pattern, "{"+name+":")
+}
