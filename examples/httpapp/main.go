@@ -1,0 +1,69 @@
+// Httpapp is a small web service whose edits get lost unless they are locked.
+// Run it, and open the address it prints to see both happen.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"log/slog"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/weblock/weblock/middleware"
+	"github.com/weblock/weblock/weblocker"
+)
+
+func main() {
+	addr := flag.String("addr", "127.0.0.1:8080", "`address` to listen on")
+	redisURL := flag.String("redis", "", "`URL` of a Redis server (default $REDIS_URL, or else an embedded one)")
+	pause := flag.Duration("pause", 20*time.Millisecond, "time between an edit's read and its write")
+	debug := flag.Bool("debug", false, "log every attempt, grant and release")
+	flag.Parse()
+	slog.SetDefault(newLogger(*debug))
+
+	if err := run(*addr, *redisURL, *pause); err != nil {
+		slog.Error("stopped", "error", err)
+		os.Exit(1)
+	}
+}
+
+func run(addr, redisURL string, pause time.Duration) error {
+	client, closeRedis, err := openRedis(redisURL)
+	if err != nil {
+		return err
+	}
+	defer closeRedis()
+
+	registry := prometheus.NewRegistry()
+	locker, err := weblocker.New(client, weblocker.WithMetrics(registry))
+	if err != nil {
+		return err
+	}
+	lock := middleware.Lock(locker, "project", middleware.PathValue("id"), middleware.WithServerTiming())
+
+	projects := &projects{client: client, pause: pause}
+	mux := http.NewServeMux()
+	mux.Handle("POST /projects/{id}/edits", lock(http.HandlerFunc(projects.edit)))
+	mux.HandleFunc("POST /unlocked/projects/{id}/edits", projects.edit) // the bug, for comparison
+	mux.HandleFunc("GET /projects/{id}", projects.show)
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	mux.HandleFunc("GET /{$}", page)
+
+	server := &http.Server{Addr: addr, Handler: mux, ReadTimeout: 30 * time.Second}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err = serveUntil(ctx, server)
+	stop() // a second signal ends the process at once
+
+	// In this order: requests finish, then the locker closes, then Redis does.
+	slog.Info("draining")
+	ctx, cancel := context.WithTimeout(context.Background(), 25*time.Second)
+	defer cancel()
+	return errors.Join(err, server.Shutdown(ctx), locker.Close(ctx))
+}
