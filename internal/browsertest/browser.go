@@ -10,6 +10,8 @@ import (
 	"runtime"
 	"testing"
 	"time"
+
+	"github.com/weblock/weblock/internal/redistest"
 )
 
 // patience bounds each step. It is long, since only a failing test waits it out.
@@ -25,17 +27,7 @@ func find(t testing.TB) string {
 	if path := os.Getenv("CHROMIUM"); path != "" {
 		return path
 	}
-	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
-		if path, err := exec.LookPath(name); err == nil {
-			return path
-		}
-	}
-	const missing = "no Chromium: put chromium on PATH, or its path in $CHROMIUM"
-	if os.Getenv("CI") == "true" {
-		t.Fatal(missing)
-	}
-	t.Skip(missing)
-	return ""
+	return redistest.Program(t, "chromium", "chromium-browser", "google-chrome")
 }
 
 func flags(profile string) []string {
