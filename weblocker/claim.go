@@ -121,6 +121,9 @@ func (w *waiter) nextRequest(room []protocol.Ticket, now time.Time) protocol.Req
 	r.Idle = w.requests == 0 && !q.answered && w.exclusive() && !w.fenced && !w.noWait()
 	r.Line = q.line(room, w)
 	r.Until, r.Stop = w.deadline, w.core.closing
+	if q.silent.IsZero() {
+		q.silent = now
+	}
 	w.poked = false
 	w.attempts++
 	return r

@@ -74,16 +74,16 @@ func (w *waiter) ticket(poller *waiter) protocol.Ticket {
 
 // learn applies the answer to a request about the key name.
 func (c *core) learn(name string, reply protocol.Reply, err error) {
-	filed := c.live[reply.Filed]
-	if filed == nil && reply.Filed != "" {
-		c.sweep(name, reply.Filed, c.ticketTTL) // it left while the request was in flight
+	var filed *waiter
+	if reply.Filed != "" {
+		filed = c.owner(name, reply.Filed, c.ticketTTL)
 	}
 	q := c.queues[name]
 	if q == nil {
 		return
 	}
 	if reply.Answered {
-		q.answered, q.fault = true, nil
+		q.heard()
 		if q.exclusive == 0 { // or the reply is older than what we know
 			q.see(reply.Holder)
 		}
@@ -93,6 +93,7 @@ func (c *core) learn(name string, reply protocol.Reply, err error) {
 	}
 	if filed != nil && filed.held == nil && filed.grant.Value == "" {
 		filed.schedule(reply.Retry)
+		filed.signal()
 		q.refuse()
 	}
 }

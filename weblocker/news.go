@@ -16,10 +16,8 @@ var _ protocol.Handler = (*core)(nil)
 func (c *core) Granted(name string, g protocol.Grant) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch w := c.live[g.Value]; {
-	case w == nil:
-		c.sweep(name, g.Value, g.Lease)
-	case w.held == nil && (w.grant.Value == "" || !g.Sent.Before(w.grant.Sent)):
+	w := c.owner(name, g.Value, g.Lease)
+	if w != nil && w.held == nil && (w.grant.Value == "" || !g.Sent.Before(w.grant.Sent)) {
 		w.grant = g
 		w.signal()
 	}
@@ -29,15 +27,14 @@ func (c *core) Granted(name string, g protocol.Grant) {
 func (c *core) Uncertain(name, value string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.live[value] == nil {
-		c.sweep(name, value, c.defaults.lease())
-	}
+	c.owner(name, value, c.defaults.lease())
 }
 
 func (c *core) Wanted(value string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.live[value] != nil
+	w := c.live[value]
+	return w != nil && !w.releasing
 }
 
 func (c *core) Evicted(_, value string) {

@@ -17,12 +17,14 @@ type queue struct {
 	impatient   int // waiters that asked not to wait
 	holders     int
 	exclusive   int // of the holders; one counts until its release is answered
+	releasing   int // of the exclusive holders
 
 	// What is known of the lock, for the errors of those who give up.
 	answered bool
 	refused  bool // the last answer left a waiter waiting
 	holder   string
-	fault    error // of the last request
+	fault    error     // of the last request
+	silent   time.Time // since when attempts have gone unanswered; zero if none has
 
 	unsighted []*waiter // takeovers that have yet to see a holder
 }
@@ -123,7 +125,7 @@ func (q *queue) remove(w *waiter) {
 func (q *queue) admit(w *waiter, g protocol.Grant, now time.Time) *lease {
 	q.remove(w)
 	q.holders++
-	q.answered, q.fault = true, nil
+	q.heard()
 	q.see(w.value)
 	w.held = newLease(w, g, now)
 	if w.exclusive() {
@@ -175,6 +177,9 @@ func (w *waiter) vacate() {
 	q.holders--
 	if w.exclusive() {
 		q.exclusive--
+		if w.releasing {
+			q.releasing--
+		}
 	}
 	w.core.advance(q)
 	w.core.done()
@@ -189,6 +194,8 @@ func (c *core) advance(q *queue) {
 	}
 }
 
+func (q *queue) heard() { q.answered, q.fault, q.silent = true, nil, time.Time{} }
+
 // see notes who has the lock.
 func (q *queue) see(holder string) {
 	if holder == "" {
@@ -196,7 +203,9 @@ func (q *queue) see(holder string) {
 	}
 	q.holder = holder
 	for _, w := range q.unsighted {
-		w.victim = holder
+		if w.value != holder {
+			w.victim = holder
+		}
 	}
 	q.unsighted = nil
 }

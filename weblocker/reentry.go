@@ -1,8 +1,11 @@
 package weblocker
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/weblock/weblock/internal/protocol"
 )
@@ -47,8 +50,7 @@ func (w *waiter) reenter() (*Lock, error) {
 		return nil, nil
 	}
 	if w.reentry == ReentryExtend {
-		err := outer.Extend(w.ctx, w.lease())
-		if err != nil && outer.Validity() > 0 {
+		if err := w.extend(outer); err != nil {
 			return nil, w.refuse(err)
 		}
 	}
@@ -57,6 +59,31 @@ func (w *waiter) reenter() (*Lock, error) {
 		w.emit(Event{Kind: EventReentered})
 	}
 	return k, nil
+}
+
+// extend retries passing faults until the wait limit. An outer lock that ends
+// meanwhile is no error: the call then queues.
+func (w *waiter) extend(outer *Lock) error {
+	ctx, cancel := context.WithDeadline(w.ctx, w.deadline)
+	defer cancel()
+	fault := unavailable(protocol.ErrNoAnswer)
+	for try := 0; ctx.Err() == nil; try++ {
+		err := outer.Extend(ctx, w.lease())
+		if err == nil || outer.Validity() == 0 {
+			return nil
+		}
+		if errors.Is(err, ErrUnavailable) {
+			fault = err
+		}
+		if w.noWait() || protocol.Lasting(err) {
+			break
+		}
+		select {
+		case <-time.After(retryPause(try)):
+		case <-ctx.Done():
+		}
+	}
+	return cmp.Or(w.ctx.Err(), fault)
 }
 
 func (w *waiter) mayReenter(outer *lease) error {

@@ -39,10 +39,12 @@ func (w *waiter) refuse(reason error) error {
 
 // whyOver blames the end of a wait on the last thing known.
 func (w *waiter) whyOver(q *queue) error {
+	// With a wait limit below the command timeout, a hang never shows as a fault.
+	silent := q.exclusive == 0 && !q.silent.IsZero() && time.Since(q.silent) > w.maxWait/2
 	switch {
 	case q.fault != nil && q.exclusive == 0:
 		return unavailable(q.fault)
-	case !q.answered && !w.delayed, w.noWait():
+	case !q.answered && !w.delayed, silent, w.noWait():
 		return unavailable(protocol.ErrNoAnswer)
 	case w.recursed:
 		return fmt.Errorf("%w: %s; see WithReentry", ErrTimeout, ErrReentrant.Error())

@@ -13,7 +13,8 @@ import (
 func (l *lease) release() error {
 	l.mu.Lock()
 	now := time.Now()
-	valid, held, life := l.validAt(now), now.Sub(l.since), max(l.until.Sub(now), l.lease())
+	valid, until, held := l.validAt(now), l.until, now.Sub(l.since)
+	life := max(until.Sub(now), l.lease())
 	var rest time.Duration
 	if !l.waitingOn {
 		rest = l.minHold - held
@@ -34,13 +35,13 @@ func (l *lease) release() error {
 	switch {
 	case err != nil:
 		err = fmt.Errorf("%w: %v: %w", ErrReleaseFailed, l.Key, err)
-	case !freed:
+	case !freed && time.Now().Before(until): // any later, the key may only have expired since the work ended
 		err = l.lossError(protocol.ErrNotHeld)
 		l.cancelDependents()
-		l.emit(Event{Kind: EventLost, Held: held, Err: err})
+		l.emit(Event{Kind: EventLost, Time: now, Held: held, Err: err})
 		return err
 	}
-	l.emit(Event{Kind: EventReleased, Held: held, Err: err})
+	l.emit(Event{Kind: EventReleased, Time: now, Held: held, Err: err})
 	return err
 }
 
@@ -51,16 +52,9 @@ func (l *lease) passOn(now time.Time, rest, life time.Duration) (freed bool, err
 	var room [1]protocol.Ticket
 
 	c.mu.Lock()
-	r := protocol.Request{Key: l.name}
-	if q := l.q; q != nil && q.first != nil {
-		r = c.request(l.name, time.Now())
-		r.Line = q.line(room[:0], nil)
-	}
-	r.Value, r.Rest = l.value, rest
-	if rest <= 0 { // otherwise a sweep of this value could cut the minimum hold short
-		delete(c.live, l.value)
-	}
+	r := l.releaseRequest(room[:0])
 	c.mu.Unlock()
+	r.Rest = rest
 
 	reply, err := c.store.Release(r)
 
@@ -68,13 +62,35 @@ func (l *lease) passOn(now time.Time, rest, life time.Duration) (freed bool, err
 	defer c.mu.Unlock()
 	if err != nil && !protocol.Lasting(err) && c.sweeps < maxSweeps {
 		retry := protocol.Request{Key: l.name, Value: l.value, Rest: time.Until(now.Add(rest))}
-		c.startSweep(retry, now.Add(life), func() { delete(c.live, l.value) })
+		c.startSweep(retry, now.Add(life), l.retire)
 	} else {
-		delete(c.live, l.value)
+		l.retire()
 	}
 	l.vacate()
 	if len(r.Line) > 0 {
 		c.learn(l.name, reply, err)
 	}
 	return reply.Freed, err
+}
+
+func (w *waiter) releaseRequest(room []protocol.Ticket) protocol.Request {
+	r := protocol.Request{Key: w.name}
+	q := w.q // nil after a loss, when the queue has moved on
+	if q != nil && q.first != nil {
+		r = w.core.request(w.name, time.Now())
+		r.Line = q.line(room, nil)
+	}
+	if q != nil && w.exclusive() {
+		q.releasing++
+	}
+	r.Value, w.releasing = w.value, true
+	return r
+}
+
+// retire forgets a value whose release is over. The caller holds core.mu.
+func (w *waiter) retire() {
+	delete(w.core.live, w.value)
+	if w.stirred {
+		w.core.sweep(w.name, w.value, w.lease())
+	}
 }

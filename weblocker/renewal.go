@@ -72,7 +72,7 @@ func (l *lease) renew(ttl time.Duration) {
 		l.short, l.failures = false, 0
 		l.planRenewal(now)
 	default:
-		if retry := now.Add(backoff(firstSweepPause, maxSweepPause, l.failures)); retry.Before(l.renewAt) {
+		if retry := now.Add(retryPause(l.failures)); retry.Before(l.renewAt) {
 			l.renewAt = retry
 		}
 		l.failures++

@@ -11,10 +11,21 @@ const (
 	maxSweeps = 10_000
 	// noValue is released to tell Redis who is next here, and nothing else.
 	noValue = "weblock:none"
-
-	firstSweepPause = 25 * time.Millisecond
-	maxSweepPause   = time.Second
 )
+
+// owner returns the waiter or holder of a value that may be in Redis for life.
+// If there is none, the value is swept. One that is being released is swept only
+// afterwards: a sweep that overtook the release would make it look like a loss,
+// or cut a minimum hold short. The caller holds core.mu.
+func (c *core) owner(name, value string, life time.Duration) *waiter {
+	w := c.live[value]
+	if w == nil {
+		c.sweep(name, value, life)
+	} else if w.releasing {
+		w.stirred = true
+	}
+	return w
+}
 
 // sweep releases, in the background, a value that nobody wants any more. It
 // keeps trying for as long as the value could last. The caller holds core.mu.
@@ -25,7 +36,7 @@ func (c *core) sweep(name, value string, life time.Duration) {
 	r := protocol.Request{Key: name}
 	if q := c.queues[name]; q == nil {
 		r = c.request(name, time.Now())
-	} else if q.exclusive == 0 {
+	} else if q.exclusive == q.releasing { // or a holder here has yet to speak for the queue
 		r = c.request(name, time.Now())
 		r.Line = q.line(nil, nil)
 	}
@@ -64,7 +75,7 @@ func (c *core) keepReleasing(r protocol.Request, until time.Time) {
 			return
 		}
 		select {
-		case <-time.After(backoff(firstSweepPause, maxSweepPause, try)):
+		case <-time.After(retryPause(try)):
 		case <-c.closing:
 		}
 		// The queue has moved on since, so a retry names no successor.

@@ -50,6 +50,8 @@ type waiter struct {
 	unheard  bool  // its last request got no reply
 
 	turnedAway bool // it asked not to wait, and would have to
+	releasing  bool // its release has been sent
+	stirred    bool // meanwhile, a late request may have put its value back
 }
 
 // signal makes the waiter look at its state again.
@@ -78,6 +80,9 @@ func (w *waiter) schedule(retry time.Duration) {
 	}
 	w.due = time.Now().Add(pause)
 }
+
+// retryPause follows the nth failure, from 0, of a request that is no poll.
+func retryPause(n int) time.Duration { return backoff(25*time.Millisecond, time.Second, n) }
 
 // backoff is first, doubled n times, up to limit.
 func backoff(first, limit time.Duration, n int) time.Duration {

@@ -32,7 +32,7 @@ type core struct {
 	// a request, a lease's mutex, or a call into the user's code.
 	mu         sync.Mutex
 	queues     map[string]*queue  // by Redis key; only keys in use
-	live       map[string]*waiter // by value, from arrival until its release is sent
+	live       map[string]*waiter // by value, from arrival until its release is answered
 	waiting    int
 	lastSent   time.Time
 	sweeps     int  // clean-ups under way

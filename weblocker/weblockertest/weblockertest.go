@@ -53,7 +53,8 @@ func connect(t testing.TB, server *miniredis.Miniredis, opts []weblocker.Option)
 	t.Helper()
 	link := faultlink.New(faultlink.Via(server.Dial))
 	t.Cleanup(link.Close)
-	client := redis.NewClient(&redis.Options{Dialer: link.Dial})
+	// The address is never dialled. A name would be looked up, which synctest cannot do.
+	client := redis.NewClient(&redis.Options{Addr: "127.0.0.1:0", Dialer: link.Dial})
 	t.Cleanup(func() { _ = client.Close() })
 	locker, err := weblocker.New(client, opts...)
 	if err != nil {
