@@ -1,0 +1,142 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+// A command is a subcommand: its grammar, its help and its work.
+type command struct {
+	name             string
+	forms            []string // its arguments, as help shows them
+	minArgs, maxArgs int      // of the namespace and the id
+	takesArgv        bool
+	flags            []string // besides commonFlags
+	summary, details string
+	run              func(*app, context.Context) error
+}
+
+var commands = []*command{
+	{
+		name: "list", forms: []string{"[NAMESPACE]"}, maxArgs: 1, flags: []string{"json"}, run: (*app).list,
+		summary: "list the held locks",
+		details: `Lists every holder, the oldest lock first. ASKED is when the holder asked for the
+lock, by its own clock. WAITING counts processes, not requests.`,
+	},
+	{
+		name: "show", forms: []string{"NAMESPACE ID"}, minArgs: 2, maxArgs: 2, flags: []string{"json", "quoted"}, run: (*app).show,
+		summary: "show who holds a lock and who waits",
+		details: `Shows a lock's holders, and the first waiter of each waiting process in the order
+of service. It neither takes nor changes the lock.`,
+	},
+	{
+		name: "release", forms: []string{"NAMESPACE ID", "--host HOST [NAMESPACE [ID]]"}, maxArgs: 2,
+		flags: []string{"yes", "value", "host", "json", "quoted"}, run: (*app).release,
+		summary: "free a lock by force",
+		details: `Shows the holders, asks, and frees those that it showed: whoever takes the lock
+meanwhile keeps it. A freed holder is told at once, but its work may run on for a
+moment beside the next holder's. Without a terminal to ask on, it needs --yes.
+
+Exit status: 0 if it freed a holder, 1 if it freed none, 69 if Redis failed.`,
+	},
+	{
+		name: "run", forms: []string{"NAMESPACE ID -- COMMAND [ARG...]"}, minArgs: 2, maxArgs: 2, takesArgv: true,
+		flags: []string{"wait", "ttl", "min-hold", "grace", "shared", "limit", "replica-acks", "meta", "quoted"}, run: (*app).run,
+		summary: "run a command under a lock",
+		details: `Waits for the lock, runs the command, and renews the lock until the command's
+whole process group has ended. Signals are passed on. If the lock is lost, or is
+about to run out, the group gets SIGTERM and then SIGKILL.
+
+The command finds a fencing token in WEBLOCK_FENCE, except on a quorum.
+
+Exit status: the command's own, or
+  75     busy: the command did not run
+  69     Redis is unavailable: the command did not run
+  76     lost: the command ran, but was stopped or not protected to its end
+  126    the command could not start; 127 if it was not found
+  128+N  signal N ended the command or the wait`,
+	},
+	{
+		name: "doctor", forms: []string{""}, flags: []string{"json"}, run: (*app).doctor,
+		summary: "check that Redis is fit to keep locks",
+		details: `Checks each primary for what would make locks unsafe or slow, and says how to mend
+it. Give it the service's own URL, so that it checks the service's permissions.
+It takes one trial lock and leaves no key behind. A check that the server refuses
+is reported as unknown.
+
+Exit status: 1 if anything is unsafe or failed, 69 if no server could be used.`,
+	},
+}
+
+const overview = `weblock shows, frees and takes the locks that a service keeps in Redis.
+
+Usage:
+%s
+Flags may come before or after the command and its arguments.
+For a command's own flags and exit status: weblock COMMAND --help
+
+Servers, in --redis or REDIS_URL (which keeps a password out of ps):
+  one server  redis://[USER:PASSWORD@]HOST:PORT[/DB], or rediss:// for TLS
+  Cluster     redis://NODE:PORT[?addr=NODE:PORT...]
+  Sentinel    redis://SENTINEL:PORT?master_name=NAME[&addr=SENTINEL:PORT...]
+  quorum      --redis three or more times, or URLs parted by spaces in REDIS_URL
+
+Flags:
+%s`
+
+const helpWidth = 100
+
+// helpFor returns the help of a command, or with nil the overview.
+func helpFor(c *command) string {
+	if c != nil {
+		return fmt.Sprintf("Usage:\n  %s\n\n%s\n\nFlags:\n%s\nCommon flags:\n%s",
+			strings.Join(c.usages(), "\n  "), c.details, flagHelp(c.flags), flagHelp(commonFlags))
+	}
+	var lines strings.Builder
+	for _, c := range commands {
+		fmt.Fprintf(&lines, "  %-46s %s\n", c.usages()[0], c.summary)
+	}
+	return fmt.Sprintf(overview, lines.String(), flagHelp(append([]string{"json"}, commonFlags...)))
+}
+
+func flagHelp(names []string) string {
+	all, chosen := newFlags(new(options)), pflag.NewFlagSet("", pflag.ContinueOnError)
+	chosen.SortFlags = false
+	for _, name := range names {
+		chosen.AddFlag(all.Lookup(name))
+	}
+	return chosen.FlagUsagesWrapped(helpWidth)
+}
+
+func findCommand(name string) *command {
+	for _, c := range commands {
+		if c.name == name {
+			return c
+		}
+	}
+	return nil
+}
+
+func (c *command) usages() (lines []string) {
+	for _, form := range c.forms {
+		lines = append(lines, strings.TrimSpace("weblock "+c.name+" "+form))
+	}
+	return lines
+}
+
+func (c *command) misused() error {
+	return usageError("usage: %s", strings.Join(c.usages(), ", or "))
+}
+
+func (c *command) checkFlags(flags *pflag.FlagSet) (err error) {
+	flags.Visit(func(f *pflag.Flag) {
+		if !slices.Contains(commonFlags, f.Name) && !slices.Contains(c.flags, f.Name) {
+			err = usageError("%s has no flag --%s; see weblock %[1]s --help", c.name, f.Name)
+		}
+	})
+	return err
+}

@@ -1,0 +1,217 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/weblock/weblock/weblocker"
+)
+
+const trialNamespace = "weblock-doctor"
+
+// A status is the verdict of one check.
+type status string
+
+const (
+	statusOK      status = "ok"
+	statusUnknown status = "unknown" // the server would not say
+	statusWarning status = "warning" // slow, or unsafe only after a fault
+	statusUnsafe  status = "unsafe"  // two may hold one lock with nothing going wrong
+	statusFailed  status = "failed"  // locks do not work
+)
+
+// A finding is the result of one check.
+type finding struct {
+	Server string `json:"server"`
+	Check  string `json:"check"`
+	Status status `json:"status"`
+	Detail string `json:"detail"`
+	Fix    string `json:"fix,omitempty"`
+}
+
+func found(s status, format string, args ...any) finding {
+	return finding{Status: s, Detail: fmt.Sprintf(format, args...)}
+}
+
+func (f finding) fix(how string) finding {
+	f.Fix = how
+	return f
+}
+
+func (f finding) of(server, check string) finding {
+	f.Server, f.Check = server, check
+	return f
+}
+
+func (f finding) bad() bool { return f.Status == statusUnsafe || f.Status == statusFailed }
+
+type doctorJSON struct {
+	OK     bool      `json:"ok"`
+	Checks []finding `json:"checks"`
+}
+
+func (a *app) doctor(ctx context.Context) error {
+	b, err := a.connect(ctx, assumePlain)
+	if err != nil {
+		return err
+	}
+	defer b.close()
+	trial := weblocker.Key{Namespace: trialNamespace, ID: rand.Text()}
+	exams := a.examineAll(ctx, b, trial)
+	var findings []finding
+	for _, e := range exams {
+		findings = append(findings, e.findings...)
+	}
+	reached := slices.ContainsFunc(exams, func(e *exam) bool { return e.reached })
+	if reached && b.quorum() {
+		findings = append(findings, checkIndependence(exams).of("all servers", "independence"))
+	}
+	// A lock that could be taken but not released would be left behind.
+	if reached && !slices.ContainsFunc(exams, func(e *exam) bool { return e.forbidden }) {
+		ctx, end := untilSignal(ctx, catch(endingSignals))
+		findings = append(findings, tryLock(ctx, b, trial).of("all servers", "trial lock"))
+		if interrupted := end(); interrupted != nil {
+			return interrupted
+		}
+	}
+	return a.report(findings, reached)
+}
+
+// examineAll examines every primary at once, so that hung ones cost one timeout together.
+func (a *app) examineAll(ctx context.Context, b *backend, trial weblocker.Key) (exams []*exam) {
+	var mu sync.Mutex // guards exams
+	examine := func(name string, m member, client *redis.Client, unreachable error) {
+		e := &exam{name: name, member: m, client: client, options: &a.options, key: a.prefix + trial.Namespace + ":" + trial.ID}
+		e.run(ctx, unreachable)
+		mu.Lock()
+		defer mu.Unlock()
+		exams = append(exams, e)
+	}
+	var wg sync.WaitGroup
+	for _, m := range b.members {
+		wg.Go(func() {
+			cluster, ok := m.client.(*redis.ClusterClient)
+			if !ok {
+				examine(m.name(), m, m.client.(*redis.Client), nil)
+				return
+			}
+			bounded, cancel := context.WithTimeout(ctx, a.timeout)
+			defer cancel()
+			err := cluster.ForEachMaster(bounded, func(_ context.Context, primary *redis.Client) error {
+				examine(primary.Options().Addr, m, primary, nil)
+				return nil
+			})
+			if err != nil {
+				examine(m.name(), m, nil, err)
+			}
+		})
+	}
+	wg.Wait()
+	slices.SortFunc(exams, func(x, y *exam) int { return strings.Compare(x.name, y.name) })
+	return exams
+}
+
+func (a address) name() string {
+	switch {
+	case a.sentinel != nil:
+		return "the primary of " + a.sentinel.MasterName
+	case a.cluster != nil:
+		return "the cluster of " + a.cluster.Addrs[0]
+	}
+	return a.single.Addr
+}
+
+// checkIndependence looks for one server under two names, which would vote twice.
+func checkIndependence(exams []*exam) finding {
+	names := make(map[string]string)
+	for _, e := range exams {
+		id := e.info["run_id"]
+		if other, seen := names[id]; seen && id != "" {
+			return found(statusUnsafe, "%s and %s are one server, which votes twice", other, e.name).fix("Give each URL a server of its own.")
+		}
+		names[id] = e.name
+	}
+	if name, silent := names[""]; silent {
+		return found(statusUnknown, "%s did not give its run_id", name)
+	}
+	return found(statusOK, "%d different servers", len(exams))
+}
+
+// tryLock takes no fence, which Redis would remember after the release.
+func tryLock(ctx context.Context, b *backend, key weblocker.Key) finding {
+	began := time.Now()
+	err := b.RunWithLock(ctx, key.Namespace, key.ID, func(ctx context.Context) error {
+		lock, _ := weblocker.FromContext(ctx)
+		if lock == nil {
+			return weblocker.ErrLockLost
+		}
+		info, err := b.Inspect(ctx, key.Namespace, key.ID)
+		if err == nil && !info.Held() {
+			err = errors.New("the lock was taken, but Redis does not have it")
+		}
+		if err == nil {
+			err = lock.Extend(ctx, 5*b.timeout)
+		}
+		if err == nil {
+			err = lock.Release(ctx) // RunWithLock would only log a failure
+		}
+		return err
+	}, weblocker.WithNoWait(), weblocker.WithTTL(4*b.timeout))
+	if err != nil {
+		return found(statusFailed, "%v", err)
+	}
+	return found(statusOK, "taken, read, extended and released in %s", precise(time.Since(began)))
+}
+
+func (a *app) report(findings []finding, reached bool) (err error) {
+	for i := range findings {
+		f := &findings[i]
+		f.Server = escape(f.Server)
+		// Only an error can quote a password. Elsewhere a mask would give away one that is a common word.
+		if f.Status == statusFailed || f.Status == statusUnknown || f.Check == "pub/sub" {
+			f.Detail = a.secrets.scrub(f.Detail)
+		}
+		f.Detail, f.Fix = escape(f.Detail), escape(f.Fix)
+	}
+	ok := !slices.ContainsFunc(findings, finding.bad)
+	if a.json {
+		err = printJSON(doctorJSON{ok, findings})
+	} else {
+		err = inColumns(os.Stdout, func(w io.Writer) { writeFindings(w, findings) })
+	}
+	switch {
+	case err != nil || ok:
+		return err
+	case !reached:
+		return byStatus(exitUnavailable)
+	}
+	return byStatus(exitFailure)
+}
+
+func writeFindings(w io.Writer, findings []finding) {
+	counts := make(map[status]int)
+	for i, f := range findings {
+		if i == 0 || f.Server != findings[i-1].Server {
+			fmt.Fprintln(w, f.Server)
+		}
+		fmt.Fprintf(w, "  %s\t%s\t%s\n", f.Status, f.Check, f.Detail)
+		if f.Fix != "" {
+			fmt.Fprintf(w, "\t\t-> %s\n", f.Fix)
+		}
+		counts[f.Status]++
+	}
+	fmt.Fprintf(w, "\n%d failed, %d unsafe, %d warning, %d unknown, %d ok\n",
+		counts[statusFailed], counts[statusUnsafe], counts[statusWarning], counts[statusUnknown], counts[statusOK])
+}
+
+func precise(d time.Duration) string { return fmt.Sprintf("%.2f ms", d.Seconds()*1000) }

@@ -1,0 +1,196 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	roundTrips    = 5
+	slowRoundTrip = 10 * time.Millisecond
+	nearlyFull    = 0.9
+)
+
+// oldestVersion is the oldest Redis that the scripts are tested on.
+var oldestVersion = []int{6, 2}
+
+// An exam is the doctor's checks of one primary. None of them writes.
+type exam struct {
+	*options
+	name   string
+	member member
+	client *redis.Client
+	key    string // a lock's key that does not exist
+
+	greeting greeting
+	info     map[string]string // from INFO, or empty if infoErr says why not
+	infoErr  error
+
+	findings  []finding
+	reached   bool
+	forbidden bool // locks need a command or a key that this user may not use
+}
+
+func (e *exam) run(ctx context.Context, unreachable error) {
+	if unreachable == nil {
+		unreachable = e.greet(ctx)
+	}
+	if unreachable != nil {
+		e.findings = []finding{found(statusFailed, "%v", unreachable).
+			fix("Check the URL's host, port, scheme and credentials, and that the server is up.").of(e.name, "connection")}
+		return
+	}
+	e.reached = true
+	for _, check := range []struct {
+		name string
+		run  func(context.Context) finding
+	}{
+		{"server", e.checkServer},
+		{"round trip", e.checkRoundTrip},
+		{"eviction", e.checkEviction},
+		{"persistence", e.checkPersistence},
+		{"replicas", e.checkReplicas},
+		{"acl", e.checkACL},
+		{"pub/sub", e.checkPubSub},
+	} {
+		e.findings = append(e.findings, check.run(ctx).of(e.name, check.name))
+	}
+}
+
+// ask sends one request, with a time limit of its own.
+func (e *exam) ask(ctx context.Context, args ...any) *redis.Cmd {
+	ctx, cancel := context.WithTimeout(ctx, e.timeout)
+	defer cancel()
+	return e.client.Do(ctx, args...)
+}
+
+func (e *exam) greet(ctx context.Context) error {
+	// NOPERM shows that we are in, as PONG does.
+	if err := e.ask(ctx, "ping").Err(); err != nil && !redis.IsPermissionError(err) {
+		return err
+	}
+	bounded, cancel := context.WithTimeout(ctx, e.timeout)
+	defer cancel()
+	e.greeting, _ = hello(bounded, e.client)
+
+	var text string
+	text, e.infoErr = e.ask(ctx, "info").Text()
+	e.info = make(map[string]string)
+	for line := range strings.Lines(text) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
+		e.info[name] = value
+	}
+	return nil
+}
+
+// unknown is the finding of a check that needed INFO.
+func (e *exam) unknown(how string) finding {
+	why := e.infoErr
+	if why == nil {
+		why = errors.New("INFO leaves it out")
+	}
+	return found(statusUnknown, "the server would not say: %v", why).fix(how)
+}
+
+func (e *exam) checkServer(context.Context) finding {
+	g := e.greeting
+	version := make([]int, 2)
+	_, err := fmt.Sscanf(g.version, "%d.%d", &version[0], &version[1])
+	switch {
+	case g.role == "replica" || e.info["role"] == "slave":
+		return found(statusFailed, "this is a replica, which cannot keep locks").fix("Name the primary, or use Sentinel.")
+	case err != nil:
+		return found(statusUnknown, "it did not answer HELLO, as Redis does since 6.2")
+	case g.mode != "standalone" && e.member.cluster == nil:
+		return found(statusFailed, "it runs in %s mode, but its URL is for a plain server", g.mode).
+			fix("Add ?addr=HOST:PORT for a cluster, or ?master_name=NAME for Sentinel.")
+	case slices.Compare(version, oldestVersion) < 0:
+		return found(statusWarning, "%s %s is older than any that weblock is tested on", g.server, g.version).fix("Upgrade to 6.2 or later.")
+	}
+	return found(statusOK, "%s %s, %s", g.server, g.version, g.mode)
+}
+
+func (e *exam) checkRoundTrip(ctx context.Context) finding {
+	times := make([]time.Duration, roundTrips)
+	for i := range times {
+		began := time.Now()
+		if err := e.ask(ctx, "ping").Err(); err != nil && !isReply(err) {
+			return found(statusFailed, "%v", err)
+		}
+		times[i] = time.Since(began)
+	}
+	slices.Sort(times)
+	median := times[roundTrips/2]
+	if median > slowRoundTrip {
+		return found(statusWarning, "%s, so one key serves %.0f holders a second at most", precise(median), 1/median.Seconds()).
+			fix("Keep Redis near the service, and run this check from where the service runs.")
+	}
+	return found(statusOK, "%s, the median of %d", precise(median), roundTrips)
+}
+
+func (e *exam) checkEviction(ctx context.Context) finding {
+	const mend = "CONFIG SET maxmemory-policy noeviction, and in redis.conf; or give locks a server of their own."
+	policy := e.setting(ctx, "maxmemory_policy", "maxmemory-policy")
+	limit, err := strconv.ParseFloat(e.setting(ctx, "maxmemory", "maxmemory"), 64)
+	used, _ := strconv.ParseFloat(e.info["used_memory"], 64)
+	switch {
+	case policy == "":
+		return e.unknown("Make sure that maxmemory-policy is noeviction.")
+	case policy != "noeviction" && err == nil && limit == 0:
+		return found(statusWarning, "the policy %s will delete held locks as soon as maxmemory is set", policy).fix(mend)
+	case policy != "noeviction":
+		return found(statusUnsafe, "the policy %s deletes held locks when memory runs short", policy).fix(mend)
+	case limit > 0 && used > nearlyFull*limit:
+		return found(statusWarning, "memory is %.0f%% full, and at 100%% no lock can be taken", 100*used/limit).fix("Raise maxmemory, or move other data away.")
+	}
+	return found(statusOK, "noeviction")
+}
+
+// setting reads a field of INFO, or else of CONFIG GET, or returns "".
+func (e *exam) setting(ctx context.Context, field, parameter string) string {
+	if value := e.info[field]; value != "" {
+		return value
+	}
+	ctx, cancel := context.WithTimeout(ctx, e.timeout)
+	defer cancel()
+	return e.client.ConfigGet(ctx, parameter).Val()[parameter]
+}
+
+func (e *exam) checkPersistence(ctx context.Context) finding {
+	const mend = "Keep a crashed server down for the longest TTL, or set appendonly yes and appendfsync always."
+	switch e.setting(ctx, "aof_enabled", "appendonly") {
+	case "":
+		return e.unknown(mend)
+	case "0", "no":
+		return found(statusWarning, "a restart forgets held locks, and others can take them").fix(mend)
+	}
+	switch fsync := e.setting(ctx, "appendfsync", "appendfsync"); fsync {
+	case "":
+		return found(statusUnknown, "appendonly is on, but the server would not give appendfsync").fix(mend)
+	case "always":
+		return found(statusOK, "every write reaches the disk")
+	default:
+		return found(statusWarning, "with appendfsync %s a power cut forgets the newest locks", fsync).fix(mend)
+	}
+}
+
+func (e *exam) checkReplicas(context.Context) finding {
+	n, err := strconv.Atoi(e.info["connected_slaves"])
+	switch {
+	case err != nil:
+		return e.unknown("If a replica can be promoted, use fencing or WithReplicaAcks.")
+	case n > 0:
+		return found(statusWarning, "%d connected; a failover forgets the locks that have not reached the new primary", n).
+			fix(fmt.Sprintf("Use fencing, or WithReplicaAcks(%d, ...) and weblock run --replica-acks %[1]d.", n))
+	case e.member.sentinel != nil:
+		return found(statusWarning, "none, so Sentinel has nothing to fail over to").fix("Attach a replica.")
+	}
+	return found(statusOK, "none, so no failover can lose a lock")
+}

@@ -1,0 +1,85 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"syscall"
+
+	"github.com/weblock/weblock/weblocker"
+)
+
+// The codes from 64 to 76 are in the range of sysexits.h, which few commands
+// use for themselves. Those from 126 are the shell's.
+const (
+	exitFailure     = 1
+	exitUsage       = 64
+	exitUnavailable = 69
+	exitBusy        = 75
+	exitLost        = 76
+	exitCannotRun   = 126
+	exitNotFound    = 127
+	exitSignalBase  = 128
+)
+
+// A coded error chooses its own exit code.
+type coded interface {
+	error
+	code() int
+}
+
+// A quietExit has nothing more to say.
+type quietExit interface {
+	coded
+	quiet()
+}
+
+// A failure is a message and an exit code.
+type failure struct {
+	error
+	status int
+}
+
+func (f failure) code() int { return f.status }
+
+func fail(status int, format string, args ...any) error {
+	return failure{fmt.Errorf(format, args...), status}
+}
+
+func usageError(format string, args ...any) error { return fail(exitUsage, format, args...) }
+
+// byStatus ends the program with this code.
+type byStatus int
+
+func (s byStatus) Error() string { return "exit status " + strconv.Itoa(int(s)) }
+func (s byStatus) code() int     { return int(s) }
+func (byStatus) quiet()          {}
+
+// bySignal ends the program because this signal ended the command or the wait.
+type bySignal struct {
+	signal syscall.Signal
+	typed  bool // it came from a terminal that only the command was listening to
+}
+
+func (s bySignal) Error() string { return "signal: " + s.signal.String() }
+func (s bySignal) code() int     { return exitSignalBase + int(s.signal) }
+func (bySignal) quiet()          {}
+
+func exitCode(err error) int {
+	if c, ok := errors.AsType[coded](err); ok {
+		return c.code()
+	}
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, weblocker.ErrLockLost):
+		return exitLost
+	case errors.Is(err, weblocker.ErrTimeout), errors.Is(err, weblocker.ErrLocked):
+		return exitBusy
+	case errors.Is(err, weblocker.ErrUnavailable):
+		return exitUnavailable
+	case errors.Is(err, weblocker.ErrInvalidKey), errors.Is(err, weblocker.ErrInvalidOption), errors.Is(err, errors.ErrUnsupported):
+		return exitUsage
+	}
+	return exitFailure
+}

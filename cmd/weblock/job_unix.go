@@ -1,0 +1,111 @@
+//go:build unix
+
+package main
+
+import (
+	"errors"
+	"log/slog"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+)
+
+var (
+	endingSignals    = []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT}
+	forwardedSignals = slices.Concat(endingSignals, []os.Signal{syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM})
+)
+
+// A job is a command and its descendants, in a process group of their own.
+type job struct {
+	group    int
+	exited   chan quietExit // how the command itself ended
+	terminal *terminal
+	guard    *guard
+}
+
+func startJob(path string, argv, env []string, log *slog.Logger) (*job, error) {
+	adoptOrphans()
+	catch([]os.Signal{syscall.SIGPIPE}) // a closed stderr is no reason to die
+	j := &job{exited: make(chan quietExit, 1), terminal: openTerminal(log)}
+	var err error
+	if j.guard, err = startGuard(); err != nil {
+		log.Warn("the command would outlive a SIGKILL of weblock", "error", err)
+	}
+	process, err := os.StartProcess(path, argv, &os.ProcAttr{
+		Env:   env,
+		Files: []*os.File{os.Stdin, os.Stdout, os.Stderr},
+		Sys:   j.terminal.attributes(),
+	})
+	if err == nil {
+		j.group = process.Pid
+		j.guard.watch(j.group)
+	}
+	j.terminal.start(j.group)
+	if err != nil {
+		j.close()
+		return nil, err
+	}
+	go j.reap()
+	return j, nil
+}
+
+// reap collects every child, adopted ones too, until none is left: as a zombie
+// each would still count as a member of the group.
+func (j *job) reap() {
+	for {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, syscall.WUNTRACED, nil)
+		switch {
+		case errors.Is(err, syscall.EINTR):
+		case err != nil:
+			return
+		case pid != j.group:
+		case status.Exited():
+			j.terminal.commandEnded(false)
+			j.exited <- byStatus(status.ExitStatus())
+		case status.Signaled():
+			j.exited <- bySignal{signal: status.Signal(), typed: j.terminal.commandEnded(true)}
+		default:
+			j.terminal.commandStopped(status.StopSignal())
+		}
+	}
+}
+
+func (j *job) running() bool { return groupExists(j.group) }
+
+func groupExists(group int) bool { return !errors.Is(syscall.Kill(-group, 0), syscall.ESRCH) }
+
+func (j *job) forward(sig os.Signal) {
+	j.terminal.signalSent()
+	_ = syscall.Kill(-j.group, sig.(syscall.Signal))
+	if slices.Contains(endingSignals, sig) {
+		_ = syscall.Kill(-j.group, syscall.SIGCONT) // a stopped process would never act on it
+	}
+}
+
+func (j *job) terminate() { j.forward(syscall.SIGTERM) }
+
+func (j *job) kill() { _ = syscall.Kill(-j.group, syscall.SIGKILL) }
+
+func (j *job) close() {
+	j.guard.dismiss()
+	j.terminal.close()
+}
+
+// raise dies of SIGINT, if that is the signal: a shell ends a loop or a script
+// only for a child that did. It tells our own process group too if the terminal
+// would have, had the command not borrowed it.
+func (s bySignal) raise() {
+	if s.signal != syscall.SIGINT {
+		return
+	}
+	signal.Reset(syscall.SIGINT)
+	target := os.Getpid()
+	if s.typed {
+		target = 0
+	}
+	_ = syscall.Kill(target, syscall.SIGINT)
+	time.Sleep(100 * time.Millisecond) // another thread may be the one to take it
+}

@@ -1,0 +1,136 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/weblock/weblock/weblocker"
+)
+
+// releaseJSON parts the holders that were shown into those that were freed, and
+// those that had let go by then.
+type releaseJSON struct {
+	Released []evictionJSON `json:"released"`
+	Gone     []evictionJSON `json:"gone"`
+}
+
+type evictionJSON struct {
+	Namespace string     `json:"namespace"`
+	ID        string     `json:"id"`
+	IDBase64  []byte     `json:"id_base64,omitempty"`
+	Holder    holderJSON `json:"holder"`
+}
+
+func (a *app) release(ctx context.Context) error {
+	switch {
+	case a.given("host") && a.host == "":
+		return usageError("--host is empty")
+	case a.key.ID == "" && (a.host == "" || a.given("value")):
+		return a.command.misused()
+	}
+	b, err := a.connect(ctx, needAnswer)
+	if err != nil {
+		return err
+	}
+	defer b.close()
+	locks, err := b.find(ctx, a.key)
+	if err != nil {
+		return err
+	}
+	result := releaseJSON{Released: []evictionJSON{}, Gone: []evictionJSON{}}
+	if locks, err = a.choose(locks); err == nil && !a.yes {
+		err = a.confirm(locks)
+	}
+	if err == nil {
+		err = a.evict(ctx, b, locks, &result)
+	}
+	if a.json { // after a failure too, since some may have been freed
+		err = errors.Join(err, printJSON(result))
+	}
+	return err
+}
+
+// choose keeps the holders that the flags ask for, and fails if there are none.
+func (a *app) choose(locks []weblocker.LockInfo) (chosen []weblocker.LockInfo, err error) {
+	for _, lock := range locks {
+		lock.Holders = slices.DeleteFunc(slices.Clone(lock.Holders), func(h weblocker.Holder) bool {
+			return a.given("value") && h.Value != a.value || a.given("host") && h.Host != a.host
+		})
+		if lock.Held() {
+			chosen = append(chosen, lock)
+		}
+	}
+	switch {
+	case len(chosen) > 0:
+		return chosen, nil
+	case a.key.ID == "":
+		return nil, fmt.Errorf("nothing released: %s holds no lock under %s", quote(a.host), quote(a.prefix+a.key.Namespace))
+	case locks[0].Held():
+		return nil, fmt.Errorf("nothing released: %s has another holder: %s", keyText(a.key), callerText(locks[0].Holders[0].Caller))
+	}
+	return nil, fmt.Errorf("nothing released: %s is free", keyText(a.key))
+}
+
+// confirm shows the holders and asks. Both go to stderr, so that they are seen
+// when the result is piped elsewhere.
+func (a *app) confirm(locks []weblocker.LockInfo) (err error) {
+	if a.key.ID != "" {
+		err = writeLock(os.Stderr, locks[0])
+	} else {
+		err = writeTable(os.Stderr, locks)
+	}
+	switch {
+	case err != nil:
+		return err
+	case !isTerminal(os.Stdin) || !isTerminal(os.Stderr):
+		return usageError("nothing released: there is no terminal to ask on; pass --yes to release without asking")
+	}
+	who := "this holder"
+	if len(locks) > 1 || len(locks[0].Holders) > 1 {
+		who = "these holders"
+	}
+	fmt.Fprintf(os.Stderr, "\nWork that is under way may overlap the next holder's. Release %s? [y/N] ", who)
+	line, err := bufio.NewReader(os.Stdin).ReadString('\n')
+	if err != nil {
+		fmt.Fprintln(os.Stderr)
+	}
+	if answer := strings.ToLower(strings.TrimSpace(line)); err != nil || answer != "y" && answer != "yes" {
+		return errors.New("nothing released: the answer was not yes")
+	}
+	return nil
+}
+
+// evict frees each holder by its value, so never one that came after the question.
+func (a *app) evict(ctx context.Context, b *backend, locks []weblocker.LockInfo, result *releaseJSON) error {
+	for _, lock := range locks {
+		for _, h := range lock.Holders {
+			freed, err := b.ForceReleaseValue(ctx, lock.Key.Namespace, lock.Key.ID, h.Value)
+			if err != nil {
+				return fmt.Errorf("%s may or may not have been released: %w", keyText(lock.Key), err)
+			}
+			a.record(result, lock.Key, h, freed)
+		}
+	}
+	if len(result.Released) == 0 {
+		return errors.New("nothing released: what was found had ended or changed hands meanwhile")
+	}
+	return nil
+}
+
+func (a *app) record(result *releaseJSON, key weblocker.Key, h weblocker.Holder, freed bool) {
+	entry := evictionJSON{Namespace: key.Namespace, Holder: newHolderJSON(h)}
+	entry.ID, entry.IDBase64 = textAndBytes(key.ID)
+	list, format := &result.Gone, "Skipped %s: no longer held by %s\n"
+	if freed {
+		list, format = &result.Released, "Released %s, held by %s\n"
+	}
+	*list = append(*list, entry)
+	if !a.json {
+		fmt.Printf(format, keyText(key), callerText(h.Caller))
+	}
+}

@@ -1,0 +1,175 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/weblock/weblock/weblocker"
+)
+
+const (
+	fenceVariable = "WEBLOCK_FENCE"
+	// noticeAfter is how long a wait lasts before a person at a terminal is told of it.
+	noticeAfter = time.Second
+)
+
+func (a *app) run(ctx context.Context) error {
+	terms, err := a.terms()
+	if err != nil {
+		return err
+	}
+	// A command that is not there must not use up a turn, or a minimum hold.
+	path, err := exec.LookPath(a.argv[0])
+	if err != nil {
+		return startError(err)
+	}
+	signals := catch(forwardedSignals)
+	waiting, endWait := untilSignal(ctx, signals)
+	b, err := a.connect(waiting, assumePlain)
+	if err != nil {
+		return err
+	}
+	defer b.close()
+
+	lock, err := a.acquire(waiting, b, terms)
+	if interrupted := endWait(); interrupted != nil {
+		err = interrupted
+	}
+	if lock == nil {
+		return err
+	}
+	if err == nil {
+		err = a.runHolding(lock, path, signals)
+	}
+	return a.letGo(ctx, lock, err)
+}
+
+func (a *app) terms() ([]weblocker.LockOption, error) {
+	// Only the program's name: its arguments may hold secrets.
+	meta := map[string]string{"command": filepath.Base(a.argv[0])}
+	for _, pair := range a.meta {
+		name, text, ok := strings.Cut(pair, "=")
+		if !ok || name == "" {
+			return nil, usageError("--meta takes NAME=TEXT")
+		}
+		meta[name] = text
+	}
+	if a.grace < 0 {
+		return nil, usageError("--grace is negative")
+	}
+	terms := []weblocker.LockOption{
+		weblocker.WithTTL(a.ttl),
+		weblocker.WithAutoRenew(weblocker.Forever),
+		weblocker.WithMaxWait(time.Duration(a.wait)),
+		weblocker.WithMinHold(a.minHold),
+		weblocker.WithMeta(meta),
+	}
+	if a.shared {
+		terms = append(terms, weblocker.WithShared())
+	}
+	if a.given("limit") {
+		terms = append(terms, weblocker.WithLimit(a.limit))
+	}
+	return terms, nil
+}
+
+func (a *app) acquire(ctx context.Context, b *backend, terms []weblocker.LockOption) (*weblocker.Lock, error) {
+	if !b.quorum() {
+		terms = append(terms, weblocker.WithFencing())
+	}
+	defer a.noticeSoon("waiting for " + keyText(a.key)).Stop()
+	return b.Acquire(ctx, a.key.Namespace, a.key.ID, terms...)
+}
+
+// noticeSoon explains a pause, but only on a terminal: cron mails any output.
+func (a *app) noticeSoon(message string) *time.Timer {
+	return time.AfterFunc(noticeAfter, func() {
+		if isTerminal(os.Stderr) {
+			a.log.Info(message)
+		}
+	})
+}
+
+func (a *app) runHolding(lock *weblocker.Lock, path string, signals <-chan os.Signal) error {
+	if lock.Validity() <= a.lastCall() {
+		return fail(exitUnavailable, "the command did not run: the lease ended too soon; try a longer --ttl")
+	}
+	j, err := startJob(path, a.argv, environment(lock), a.log)
+	if err != nil {
+		return startError(err)
+	}
+	defer j.close()
+	return a.supervise(j, lock, signals)
+}
+
+// environment never passes on the token of an enclosing run, which is another lock's.
+func environment(lock *weblocker.Lock) []string {
+	env := slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, fenceVariable+"=") })
+	if fence, ok := lock.Fence(); ok {
+		env = append(env, fenceVariable+"="+strconv.FormatInt(fence, 10))
+	}
+	return env
+}
+
+func startError(err error) error {
+	status := exitCannotRun
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		status = exitNotFound
+	}
+	return fail(status, "the command did not run: %w", err)
+}
+
+// letGo releases the lock. A loss outranks whatever the command made of it.
+func (a *app) letGo(ctx context.Context, lock *weblocker.Lock, outcome error) error {
+	err := lock.Release(ctx)
+	_, ran := errors.AsType[finished](outcome)
+	switch {
+	case errors.Is(err, weblocker.ErrLockLost) && ran:
+		return err
+	case errors.Is(err, weblocker.ErrReleaseFailed):
+		a.log.Warn("the lock may stay taken until its TTL ends", "error", err)
+	}
+	return outcome
+}
+
+// catch leaves alone the signals that were ignored from the start, as under
+// nohup, so that the command inherits that.
+func catch(which []os.Signal) chan os.Signal {
+	signals := make(chan os.Signal, 2*len(which))
+	for _, sig := range which {
+		if !signal.Ignored(sig) {
+			signal.Notify(signals, sig)
+		}
+	}
+	return signals
+}
+
+// untilSignal returns a context that a signal cancels. Once end has returned,
+// with that signal or nil, later signals stay in the channel.
+func untilSignal(ctx context.Context, signals <-chan os.Signal) (_ context.Context, end func() error) {
+	ctx, cancel := context.WithCancel(ctx)
+	caught := make(chan error, 1)
+	go func() {
+		defer cancel()
+		select {
+		case sig := <-signals:
+			caught <- bySignal{signal: sig.(syscall.Signal)}
+		case <-ctx.Done():
+			caught <- nil
+		}
+	}()
+	return ctx, func() error {
+		cancel()
+		return <-caught
+	}
+}

@@ -1,0 +1,131 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/weblock/weblock/weblocker"
+)
+
+const (
+	// groupPoll is how often to look for processes that outlive the command.
+	// They need not be our children, so no wait call reports their end.
+	groupPoll = 20 * time.Millisecond
+	// killPatience is how long to wait for killed processes once the lock is gone.
+	killPatience = 5 * time.Second
+)
+
+// finished is the outcome of a command that ran.
+type finished struct{ quietExit }
+
+func (f finished) Unwrap() error { return f.quietExit }
+
+// A supervisor keeps a job from running without its lock, and the lock from
+// being released under the job.
+type supervisor struct {
+	*app
+	job       *job
+	signals   <-chan os.Signal
+	abandoned chan struct{} // closed when the lock is gone and the job will not die
+	cancelled bool          // a signal has asked the job to end
+}
+
+func (a *app) supervise(j *job, lock *weblocker.Lock, signals <-chan os.Signal) error {
+	s := &supervisor{app: a, job: j, signals: signals, abandoned: make(chan struct{})}
+	ctx, jobEnded := context.WithCancel(context.Background())
+	stopped := make(chan bool, 1)
+	go func() { stopped <- s.watch(ctx, lock) }() // until jobEnded
+
+	outcome := s.awaitCommand()
+	_, killed := errors.AsType[bySignal](outcome)
+	s.awaitGroup(s.cancelled || killed)
+	jobEnded()
+	if <-stopped {
+		return finished{byStatus(exitLost)}
+	}
+	return finished{outcome}
+}
+
+func (s *supervisor) awaitCommand() quietExit {
+	for {
+		select {
+		case sig := <-s.signals:
+			s.forward(sig)
+		case outcome := <-s.job.exited:
+			return outcome
+		case <-s.abandoned:
+			return byStatus(exitLost)
+		}
+	}
+}
+
+// awaitGroup waits for what the command left running. If the command was cut
+// short, so are they: a shell's background jobs ignore Ctrl-C.
+func (s *supervisor) awaitGroup(cutShort bool) {
+	defer s.noticeSoon("the command has ended; holding the lock for the processes that it left").Stop()
+	poll := time.NewTicker(groupPoll)
+	defer poll.Stop()
+	for stopping := false; s.job.running(); {
+		if !stopping && (cutShort || s.cancelled) {
+			stopping = true
+			s.job.terminate()
+			defer time.AfterFunc(s.grace, s.job.kill).Stop()
+		}
+		select {
+		case sig := <-s.signals:
+			s.forward(sig)
+		case <-poll.C:
+		case <-s.abandoned:
+			return
+		}
+	}
+}
+
+func (s *supervisor) forward(sig os.Signal) {
+	s.cancelled = s.cancelled || slices.Contains(endingSignals, sig)
+	s.job.forward(sig)
+}
+
+// watch stops the job if the lock ends before ctx does, and reports whether it
+// did. It logs only once SIGKILL is sure to follow, since stderr may block.
+func (s *supervisor) watch(ctx context.Context, lock *weblocker.Lock) bool {
+	why, grace := s.awaitLoss(ctx, lock)
+	if why == "" {
+		return false
+	}
+	s.job.terminate()
+	defer time.AfterFunc(grace, s.job.kill).Stop()
+	s.log.Error(why + ": stopping the command")
+	select {
+	case <-ctx.Done():
+	case <-time.After(grace + killPatience):
+		s.log.Error("some of the command's processes could not be killed, and run on without the lock")
+		close(s.abandoned)
+	}
+	return true
+}
+
+// awaitLoss returns why the job must stop and how long it may take, or "" if ctx
+// ends first. It speaks up before a lease runs out, so that the job is dead by
+// the time that another can hold the lock.
+func (s *supervisor) awaitLoss(ctx context.Context, lock *weblocker.Lock) (why string, grace time.Duration) {
+	for {
+		select {
+		case <-ctx.Done():
+			return "", 0
+		case <-lock.Context().Done():
+			return "lost " + keyText(s.key), s.grace
+		case <-time.After(lock.Validity() - s.lastCall()):
+		}
+		if left := lock.Validity(); left <= s.lastCall() && lock.Context().Err() == nil {
+			return "could not renew " + keyText(s.key) + " in time", left
+		}
+	}
+}
+
+// lastCall is how much of an unrenewed lease is kept for stopping the job.
+// Renewal begins with two thirds left, so it has a third of the TTL at least.
+func (a *app) lastCall() time.Duration { return min(a.grace, a.ttl/3) }

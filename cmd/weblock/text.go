@@ -1,0 +1,125 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/weblock/weblock/weblocker"
+)
+
+// detailWidth is how many characters of metadata, or of another client's value, a table shows.
+const detailWidth = 80
+
+// inColumns aligns the tab-separated lines that write makes.
+func inColumns(w io.Writer, write func(io.Writer)) error {
+	buffer := bufio.NewWriter(w) // keeps the first error for Flush
+	columns := tabwriter.NewWriter(buffer, 0, 0, 2, ' ', 0)
+	write(columns)
+	_ = columns.Flush()
+	return buffer.Flush()
+}
+
+// writeTable writes a line for each holder.
+func writeTable(w io.Writer, locks []weblocker.LockInfo) error {
+	return inColumns(w, func(w io.Writer) {
+		fmt.Fprintln(w, "NAMESPACE\tID\tMODE\tHOST\tPID\tASKED\tTTL\tWAITING\tDETAILS")
+		for _, lock := range locks {
+			for _, h := range lock.Holders {
+				host, pid, asked, details := "-", "-", "-", "value "+quote(h.Value)
+				if signed(h.Caller) {
+					host, pid, asked, details = quote(h.Host), strconv.Itoa(h.PID), ago(h.Asked), metaText(h.Meta)
+				}
+				fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%d\t%s\n", lock.Key.Namespace, quote(lock.Key.ID),
+					modeText(h), host, pid, asked, ttlText(h.TTL), len(lock.Waiters), shorten(details))
+			}
+		}
+	})
+}
+
+// writeLock writes all that is known of one lock.
+func writeLock(w io.Writer, lock weblocker.LockInfo) error {
+	return inColumns(w, func(w io.Writer) {
+		state := "free"
+		if lock.Held() {
+			state = "held"
+		}
+		fmt.Fprintf(w, "%s is %s\n", keyText(lock.Key), state)
+		for _, h := range lock.Holders {
+			fmt.Fprintf(w, "\nHolder: %s\n  mode\t%s\n  ttl\t%s\n", callerText(h.Caller), modeText(h), ttlText(h.TTL))
+			if signed(h.Caller) {
+				fmt.Fprintf(w, "  asked\t%s (%s)\n  meta\t%s\n", ago(h.Asked), h.Asked.UTC().Format(time.RFC3339), metaText(h.Meta))
+			}
+			fmt.Fprintf(w, "  value\t%s\n", quote(h.Value))
+		}
+		if len(lock.Waiters) > 0 {
+			fmt.Fprintln(w, "\nWaiting, in order:")
+		}
+		for i, waiter := range lock.Waiters {
+			fmt.Fprintf(w, "  %d.\t%s\t%s\tfor %s\t%s\n", i+1, callerText(waiter.Caller), waiter.Mode, brief(waiter.Waited), metaText(waiter.Meta))
+		}
+	})
+}
+
+// signed reports whether the value is in the layout that names a host.
+func signed(c weblocker.Caller) bool { return !c.Asked.IsZero() }
+
+func keyText(key weblocker.Key) string { return key.Namespace + " " + quote(key.ID) }
+
+func callerText(c weblocker.Caller) string {
+	if !signed(c) {
+		return "another kind of client"
+	}
+	return fmt.Sprintf("%s pid %d", quote(c.Host), c.PID)
+}
+
+func modeText(h weblocker.Holder) string {
+	switch {
+	case h.Resting:
+		return "resting"
+	case h.Mode == weblocker.ModeLimited:
+		return fmt.Sprintf("%s(%d)", h.Mode, h.Limit)
+	}
+	return string(h.Mode)
+}
+
+func metaText(meta map[string]string) string {
+	if len(meta) == 0 {
+		return "-"
+	}
+	var pairs []string
+	for _, name := range slices.Sorted(maps.Keys(meta)) {
+		pairs = append(pairs, quote(name)+"="+quote(meta[name]))
+	}
+	return strings.Join(pairs, " ")
+}
+
+func ttlText(ttl time.Duration) string {
+	if ttl < 0 {
+		return "none"
+	}
+	return brief(ttl)
+}
+
+// ago is negative if the holder's clock is ahead of ours.
+func ago(t time.Time) string { return brief(time.Since(t)) + " ago" }
+
+func brief(d time.Duration) string {
+	if d.Abs() < time.Second {
+		return d.Round(time.Millisecond).String()
+	}
+	return d.Round(time.Second).String()
+}
+
+func shorten(text string) string {
+	if short := fmt.Sprintf("%.*s", detailWidth, text); short != text {
+		return short + "..."
+	}
+	return text
+}
