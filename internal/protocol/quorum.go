@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"reflect"
 	"slices"
 	"sync"
@@ -48,7 +47,7 @@ func CheckQuorum(clients []redis.UniversalClient) error {
 func NewQuorum(clients []redis.UniversalClient, cfg Config) *Quorum {
 	q := &Quorum{cfg: cfg, majority: len(clients)/2 + 1, channel: Channel(cfg.Prefix, cfg.LockerID), deaf: make(map[*voter]error)}
 	for _, client := range clients {
-		v := &voter{t: newTransport(client, cfg)}
+		v := &voter{q: q, t: newTransport(client, cfg)}
 		// One server's grant is no majority, so only the other messages count.
 		v.listener = newListener(v.t, q.channel, func(m message) { m.tell(cfg.Handler) }, func(err error) { q.listening(v, err) })
 		q.voters = append(q.voters, v)
@@ -80,7 +79,7 @@ func (q *Quorum) Claim(ctx context.Context, r Request) (Reply, error) {
 		after: func(v *voter, c *call, carried bool) {
 			mayHold := c.err == nil && votedFor(c) || c.err != nil && !Unsent(c.err)
 			if mayHold && (!carried || !q.cfg.Handler.Wanted(t.Value)) {
-				v.start(q.releaseCall(key, t.Value, verbUndo, "", 0), func(*call) { undone <- struct{}{} })
+				v.undo(key, t.Value, func() { undone <- struct{}{} })
 			}
 		},
 	})
@@ -128,7 +127,8 @@ func (q *Quorum) refusal(votes tally, t Ticket) Reply {
 			}
 		}
 	}
-	reply.Split = votes.yes > 0 && counts[reply.Holder] < q.majority
+	// The round may have ended before our own votes were heard.
+	reply.Split = (votes.yes > 0 || len(counts) > 1) && counts[reply.Holder] < q.majority
 	return reply
 }
 
@@ -138,22 +138,35 @@ func (q *Quorum) Release(r Request) (Reply, error) {
 	if len(r.Line) > 0 {
 		channel = "" // the next waiter still wants to be woken
 	}
-	votes, err := q.release(context.Background(), r.Key, r.Value, verbRelease, channel, r.Rest)
+	votes, err := q.ask(context.Background(), q.patience(), question{
+		call:  func() *call { return q.releaseCall(r.Key, r.Value, verbRelease, channel, r.Rest) },
+		agree: released,
+		after: func(v *voter, c *call, _ bool) {
+			if c.err != nil && r.Rest <= 0 { // an undo would cut a minimum hold short
+				v.owe(r.Key, r.Value)
+			}
+		},
+	})
 	return Reply{Answered: err == nil, Freed: err == nil && !q.blocks(votes.no)}, err
 }
 
 // Evict implements Store.
 func (q *Quorum) Evict(ctx context.Context, key, value string) (bool, error) {
-	votes, err := q.release(ctx, key, value, verbEvict, ownerChannel(q.cfg.Prefix, value), 0)
-	return votes.yes > 0, err
+	owner := ownerChannel(q.cfg.Prefix, value)
+	votes, err := q.ask(ctx, q.patience(), question{
+		call:  func() *call { return q.releaseCall(key, value, verbEvict, owner, 0) },
+		agree: released,
+		after: func(v *voter, c *call, carried bool) {
+			if c.err != nil && carried { // an eviction that failed must not go on in silence
+				v.owe(key, value)
+			}
+		},
+	})
+	return votes.yes > 0 && !q.blocks(votes.no), err
 }
 
-func (q *Quorum) release(ctx context.Context, key, value, verb, channel string, rest time.Duration) (tally, error) {
-	return q.ask(ctx, q.patience(), question{
-		call:  func() *call { return q.releaseCall(key, value, verb, channel, rest) },
-		agree: func(c *call) bool { return c.Val() == int64(1) || c.resent },
-	})
-}
+// released allows for an earlier send, whose reply was lost.
+func released(c *call) bool { return c.Val() == int64(1) || c.resent }
 
 func (q *Quorum) releaseCall(key, value, verb, channel string, rest time.Duration) *call {
 	queue, _ := HelperKeys(q.cfg.Prefix, key)
@@ -205,83 +218,9 @@ func (q *Quorum) refill(v *voter, key, value string, ttl time.Duration) {
 	}
 	v.start(newCall(key, urgent, "set", key, value, "nx", "px", ttl.Milliseconds()), func(*call) {
 		if !q.cfg.Handler.Wanted(value) { // the release may have got there first
-			v.t.start(q.releaseCall(key, value, verbUndo, "", 0), nil)
+			v.undo(key, value, func() {})
 		}
 	})
-}
-
-// Scan implements Store. A held lock is on a majority, so a minority may fail.
-func (q *Quorum) Scan(ctx context.Context, prefix string) iter.Seq2[[]string, error] {
-	return func(yield func([]string, error) bool) {
-		scan := scanner{prefix: prefix, yield: yield}
-		// Any majority meets every other. Those that answer promptly go first.
-		now := time.Now()
-		voters := slices.Clone(q.voters)
-		slices.SortStableFunc(voters, func(a, b *voter) int { return b.overdue(now).Compare(a.overdue(now)) })
-		scanned, failed := 0, 0
-		for _, v := range voters {
-			if err := scan.all(ctx, v.t); err == nil {
-				scanned++
-			} else if failed++; q.blocks(failed) {
-				yield(nil, err)
-				return
-			}
-			if scanned == q.majority || scan.stopped {
-				return
-			}
-		}
-	}
-}
-
-// Inspect implements Store. The holder is the value that may have a majority.
-func (q *Quorum) Inspect(ctx context.Context, key string) (State, error) {
-	queue, group := HelperKeys(q.cfg.Prefix, key)
-	votes, err := q.ask(ctx, q.patience(), question{
-		call: func() *call { return newScriptCall(inspectScript, key, 0, 3, key, queue, group) },
-		agree: func(c *call) bool {
-			state, _ := readState(c)
-			return len(state.Holders) > 0
-		},
-	})
-	if err != nil {
-		return State{}, err
-	}
-	var states []State
-	for _, c := range votes.answers {
-		if c != nil && c.err == nil {
-			state, err := readState(c)
-			if err != nil {
-				return State{}, err
-			}
-			states = append(states, state)
-		}
-	}
-	return q.merge(states), nil
-}
-
-func (q *Quorum) merge(states []State) State {
-	var merged State
-	var best Entry
-	counts := make(map[string]int)
-	lockers := make(map[string]bool)
-	for _, state := range states {
-		for _, h := range state.Holders {
-			if counts[h.Value]++; counts[h.Value] >= counts[best.Value] {
-				best = h
-			}
-		}
-		for _, w := range state.Waiters {
-			if sig, _ := ParseValue(w.Value); !lockers[sig.LockerID] {
-				lockers[sig.LockerID] = true
-				merged.Waiters = append(merged.Waiters, w)
-			}
-		}
-	}
-	if n := counts[best.Value]; n > 0 && !q.blocks(len(states)-n) {
-		merged.Holders = []Entry{best}
-	}
-	sortWaiters(merged.Waiters)
-	return merged
 }
 
 // Listen implements Store.
@@ -306,12 +245,14 @@ func (q *Quorum) listening(v *voter, err error) {
 	}
 }
 
-// Close implements Store.
+// Close implements Store. A voter's timeout counts from when it fell silent.
 func (q *Quorum) Close(ctx context.Context) {
-	p := q.patience()
+	now := time.Now()
 	var wg sync.WaitGroup
 	for _, v := range q.voters {
 		wg.Go(func() {
+			silent, _ := v.silence(now)
+			p := patience{until: silent.Add(q.cfg.CommandTimeout), expired: ErrNoAnswer}
 			v.listener.stop(ctx, p)
 			v.t.close(ctx, p)
 		})

@@ -7,52 +7,12 @@ import (
 	"time"
 )
 
-// minGrace is the least time that a healthy voter gets once the others have answered.
-const minGrace = 25 * time.Millisecond
-
-// A voter is one server of a quorum.
-type voter struct {
-	t        *transport
-	listener *listener
-
-	mu        sync.Mutex    // guards the rest
-	silent    time.Time     // since when requests have gone unanswered; zero if none has
-	roundTrip time.Duration // of the last answer
-}
-
-func (v *voter) start(c *call, then func(*call)) {
-	sent := time.Now()
-	v.mu.Lock()
-	if v.silent.IsZero() {
-		v.silent = sent
-	}
-	v.mu.Unlock()
-	v.t.start(c, func(c *call) {
-		if c.err == nil {
-			v.mu.Lock()
-			v.silent, v.roundTrip = time.Time{}, time.Since(sent)
-			v.mu.Unlock()
-		}
-		then(c)
-	})
-}
-
-// overdue is when to stop expecting an answer to a request sent at sent. For a
-// hung server that time is long past, so waiting for it adds no latency, while
-// one that is merely far away is waited for.
-func (v *voter) overdue(sent time.Time) time.Time {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if !v.silent.IsZero() && v.silent.Before(sent) {
-		sent = v.silent
-	}
-	return sent.Add(minGrace + 3*v.roundTrip)
-}
-
 // A question is put to every voter at once.
 type question struct {
 	call  func() *call
 	agree func(*call) bool
+	// thorough goes on past a majority, to hear every voter that is not overdue.
+	thorough bool
 	// after sees every call once the result is known, late ones included.
 	after func(v *voter, c *call, carried bool)
 }
@@ -70,18 +30,19 @@ func (t *tally) pending() int { return len(t.answers) - t.yes - t.no - t.failed 
 type round struct {
 	q *Quorum
 	question
+	sent    time.Time
 	changed chan struct{}
 
 	mu   sync.Mutex // guards the rest
 	over bool
+	took time.Duration // until the latest answer
 	tally
 }
 
 // ask returns as soon as the result is known, and with an error if too few
 // voters answered to speak for the quorum.
 func (q *Quorum) ask(ctx context.Context, p patience, qn question) (tally, error) {
-	r := &round{q: q, question: qn, changed: make(chan struct{}, 1), tally: tally{answers: make([]*call, len(q.voters))}}
-	sent := time.Now()
+	r := &round{q: q, question: qn, sent: time.Now(), changed: make(chan struct{}, 1), tally: tally{answers: make([]*call, len(q.voters))}}
 	for i, v := range q.voters {
 		v.start(qn.call(), func(c *call) { r.record(i, c) })
 	}
@@ -89,7 +50,7 @@ func (q *Quorum) ask(ctx context.Context, p patience, qn question) (tally, error
 	defer timer.Stop()
 	var err error
 	for err == nil {
-		wait, known := r.plan(p, sent)
+		wait, known := r.plan(p)
 		if known {
 			break
 		}
@@ -115,6 +76,9 @@ func (r *round) record(i int, c *call) {
 		default:
 			r.no++
 		}
+		if c.err == nil {
+			r.took = time.Since(r.sent)
+		}
 	}
 	r.mu.Unlock()
 	if over && r.after != nil {
@@ -127,18 +91,19 @@ func (r *round) record(i int, c *call) {
 }
 
 // plan says whether the result is known, and if not how long to wait for it.
-func (r *round) plan(p patience, sent time.Time) (_ patience, known bool) {
+func (r *round) plan(p patience) (_ patience, known bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.yes >= r.q.majority || r.pending() == 0 || r.q.blocks(r.no) || r.q.blocks(r.failed) {
+	decided := r.yes >= r.q.majority || r.q.blocks(r.no)
+	if decided && !r.thorough || r.pending() == 0 || r.q.blocks(r.failed) {
 		return p, true
 	}
-	if r.yes+r.no < r.q.majority {
+	if !decided && r.yes+r.no < r.q.majority {
 		return p, false
 	}
 	var last time.Time
 	for i, c := range r.answers {
-		if overdue := r.q.voters[i].overdue(sent); c == nil && overdue.After(last) {
+		if overdue := r.q.voters[i].overdue(r.sent, r.took); c == nil && overdue.After(last) {
 			last = overdue
 		}
 	}

@@ -11,7 +11,10 @@ local holder = redis.call('GET', lock)
 if not holder then
   redis.call('SET', lock, value, 'PX', ttl)
   redis.call('HDEL', queue, channel)
-elseif holder ~= value then
+elseif holder == value then
+  -- An earlier vote, heard too late. The lease will count from this request.
+  redis.call('PEXPIRE', lock, int(math.max(redis.call('PTTL', lock), tonumber(ttl))))
+else
   if life > 0 then
     redis.call('HSET', queue, channel, encode({
       place = math.max(now_us - ARGV[5], 0), behind = 0, filed = now, expires = now + life,

@@ -18,8 +18,9 @@ if rest > 0 then
   redis.call('SET', lock, value .. ':rest=' .. int(now + rest), 'PX', int(rest))
 end
 if verb == 'evict' and channel ~= '' then notify(channel, 'evicted', value) end
-for _, waiter in ipairs(redis.call('HKEYS', queue)) do
-  notify(waiter, 'changed', '')
+local tickets = redis.call('HGETALL', queue) -- HKEYS would be one more command for an ACL to allow
+for i = 1, #tickets, 2 do
+  notify(tickets[i], 'changed', '')
 end
 redis.call('DEL', queue) -- those still refused come back
 return 1
