@@ -25,6 +25,34 @@ func (t *transport) exchangeReplicated(ctx context.Context, batch []*call) {
 	for primary, calls := range byPrimary {
 		t.executeAndWait(ctx, primary.Pipeline(), calls)
 	}
+	t.followRedirects(ctx, batch)
+}
+
+// followRedirects does what go-redis would have done for a slot on the move, but
+// with a WAIT on the connection to the new primary. It goes one hop: a call that
+// is sent further keeps that as its fault.
+func (t *transport) followRedirects(ctx context.Context, batch []*call) {
+	byAddr := make(map[string][]*call)
+	for _, c := range batch {
+		if addr, ok := redis.IsAskError(c.err); ok {
+			byAddr[addr] = append(byAddr[addr], newCall(c.key, 0, "asking"), c)
+		} else if addr, ok := redis.IsMovedError(c.err); ok {
+			byAddr[addr] = append(byAddr[addr], c)
+		}
+	}
+	if len(byAddr) == 0 {
+		return
+	}
+	primaries, _ := t.primaries(ctx) // without them, each redirect stands as a passing fault
+	for _, primary := range primaries {
+		calls := byAddr[address(primary)]
+		for _, c := range calls {
+			c.setArgs(c.Args())
+		}
+		if len(calls) > 0 {
+			t.executeAndWait(ctx, primary.Pipeline(), calls)
+		}
+	}
 }
 
 func (t *transport) executeAndWait(ctx context.Context, pipe redis.Pipeliner, batch []*call) {
