@@ -17,9 +17,10 @@ type violation struct{ check, detail string }
 // A verdict is what the checks make of a history.
 type verdict struct {
 	violations []violation
-	excused    int // overlaps that a fault explains
-	writes     int // sent to the fenced resource
-	refused    int // of those, as stale
+	overlaps   []string // the excused ones, each by the name of its fault
+	losses     []string // likewise, the locks reported lost before their time
+	writes     int      // sent to the fenced resource
+	refused    int      // of those, as stale
 }
 
 func (v *verdict) fail(check, detail string) {
@@ -51,7 +52,9 @@ func (v *verdict) checkLosses(hi *history, holds []*hold) {
 		told.Left = h.Lost // a fault during the release counts too
 		// A copy of a release can overtake the original, which then finds the lock gone.
 		explains := func(f fault) bool { return (f.loses || f.name == linkEcho) && f.touches(&told) }
-		if !slices.ContainsFunc(hi.faults, explains) {
+		if i := slices.IndexFunc(hi.faults, explains); i >= 0 {
+			v.losses = append(v.losses, hi.faults[i].name)
+		} else {
 			v.fail(reportsCheck, hi.describe("a lock was reported lost at "+h.Lost.String()+", before its time", h))
 		}
 	}

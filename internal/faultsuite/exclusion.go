@@ -61,7 +61,7 @@ func (v *verdict) checkExclusion(hi *history, holds []*hold) {
 			continue
 		}
 		if rest := slices.DeleteFunc(slices.Clone(stretch), hi.exposed); linearizable(rest) {
-			v.excused++
+			v.overlaps = append(v.overlaps, hi.excuse(culprits(stretch)...))
 		} else {
 			v.fail(exclusionCheck, hi.describe("valid leases overlap", culprits(rest)...))
 		}

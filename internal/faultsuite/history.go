@@ -106,10 +106,17 @@ type history struct {
 	faults     []fault
 }
 
-// exposed reports whether a fault may have made Redis forget h.
-func (hi *history) exposed(h *hold) bool {
-	return slices.ContainsFunc(hi.faults, func(f fault) bool { return f.loses && f.touches(h) })
+// excuse names a fault that may have made Redis forget one of the holds, or is "".
+func (hi *history) excuse(holds ...*hold) string {
+	for _, f := range hi.faults {
+		if f.loses && slices.ContainsFunc(holds, f.touches) {
+			return f.name
+		}
+	}
+	return ""
 }
+
+func (hi *history) exposed(h *hold) bool { return hi.excuse(h) != "" }
 
 // byKey returns each key's holds in the order in which they started.
 func (hi *history) byKey() map[key][]*hold {

@@ -24,10 +24,10 @@ func report(out io.Writer, p plan, results []result, took time.Duration) int {
 	fmt.Fprintln(table, "topology\tacquisitions\tfaults\tviolations\texcused overlaps\tfenced writes\trefused\tslowest recovery")
 	for _, r := range append(results, total) {
 		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%d\t%d\t%.1f s\n",
-			r.name, r.acquisitions, len(r.faults), len(r.violations), r.excused, r.writes, r.refused, r.slowest.Seconds())
+			r.name, r.acquisitions, len(r.faults), len(r.violations), len(r.overlaps), r.writes, r.refused, r.slowest.Seconds())
 	}
 	table.Flush()
-	fmt.Fprintf(out, "\nfaults: %s\n", tally(total.faults))
+	printCauses(out, results)
 
 	word, code := "PASS", passed
 	if len(total.violations) > 0 {
@@ -55,7 +55,7 @@ func (r *result) include(other result) {
 	r.acquisitions += other.acquisitions
 	r.faults = append(r.faults, other.faults...)
 	r.violations = append(r.violations, other.violations...)
-	r.excused += other.excused
+	r.overlaps = append(r.overlaps, other.overlaps...)
 	r.writes += other.writes
 	r.refused += other.refused
 	r.slowest = max(r.slowest, other.slowest)
@@ -64,10 +64,27 @@ func (r *result) include(other result) {
 	}
 }
 
-func tally(faults []fault) string {
+func printCauses(out io.Writer, results []result) {
+	var struck []string
+	fmt.Fprintln(out)
+	for _, r := range results {
+		for _, f := range r.faults {
+			struck = append(struck, f.name)
+		}
+		if len(r.overlaps) > 0 {
+			fmt.Fprintf(out, "%s, excused overlaps: %s\n", r.name, tally(r.overlaps))
+		}
+		if len(r.losses) > 0 {
+			fmt.Fprintf(out, "%s, excused early losses: %s\n", r.name, tally(r.losses))
+		}
+	}
+	fmt.Fprintf(out, "faults: %s\n", tally(struck))
+}
+
+func tally(names []string) string {
 	counts := map[string]int{}
-	for _, f := range faults {
-		counts[f.name]++
+	for _, name := range names {
+		counts[name]++
 	}
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(counts)) {

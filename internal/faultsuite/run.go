@@ -172,10 +172,14 @@ func (r *run) noteOwners(s *strike) error {
 // awaitProgress waits until every worker has won a lock, and every key has been won.
 func (r *run) awaitProgress(after string) (time.Duration, error) {
 	since, used := now(), lanesOf(r.topology.shape)
-	for {
+	for logged := time.Duration(0); ; {
 		idle, waited := r.journal.idle(r.plan.workers, used, since), time.Duration(now()-since)
 		if err := r.fleet.crashed(); err != nil || len(idle) == 0 {
 			return waited, err
+		}
+		if waited > logged+2*time.Second {
+			logged = waited
+			r.log.Info("still waiting", "after", after, "for", idle)
 		}
 		if waited > r.plan.patience {
 			return waited, r.broken(progressCheck, fmt.Sprintf("no acquisition for %s in the %v after %s", strings.Join(idle, ", "), r.plan.patience, after))

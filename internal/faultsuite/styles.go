@@ -50,7 +50,7 @@ var styles = []style{
 	{name: "renew", weight: 2, lanes: plainLanes, opts: renewing, work: 4 * brief},
 	{name: "overrun", weight: 2, lanes: plainLanes, opts: briefLease, work: 2 * brief},
 
-	{name: "fenced", weight: 100, lanes: []lane{fencedLane}, fenced: true},
+	{name: "fenced", weight: 120, lanes: []lane{fencedLane, fencedLane, takeoverLane}, fenced: true},
 	{name: "fenced-overrun", weight: 4, lanes: []lane{fencedLane}, fenced: true, opts: briefLease, work: 3 * brief},
 	{name: "takeover", weight: 40, lanes: []lane{takeoverLane}, fenced: true, wait: 10 * time.Millisecond, work: 20 * time.Millisecond,
 		opts: []weblocker.LockOption{weblocker.WithTakeover()}},

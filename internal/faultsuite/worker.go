@@ -165,8 +165,9 @@ func (w *worker) obey(ctx context.Context, wg *sync.WaitGroup) {
 // emit makes one write, which a pipe delivers whole even if the worker is killed.
 func (w *worker) emit(r record) {
 	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.out.Encode(r) != nil {
+	err := w.out.Encode(r)
+	w.mu.Unlock()
+	if err != nil {
 		os.Exit(unfinished) // the suite has gone
 	}
 }
