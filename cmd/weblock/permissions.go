@@ -12,62 +12,94 @@ import (
 	"github.com/weblock/weblock/internal/protocol"
 )
 
-// lockProbes has a request for each command that locks need, in a form that
-// writes nothing while key and helper do not exist. Redis checks permissions
-// before it checks arguments or redirects to another node, so any other error
-// means yes.
-func lockProbes(key, helper string) [][]any {
-	return [][]any{
+// A probe is a request that writes nothing while the exam's keys do not exist.
+// Redis checks permissions before it checks arguments or redirects to another
+// node, so any error but a refusal means yes.
+type probe []any
+
+// lockProbes has the commands that every lock needs.
+func (e *exam) lockProbes() []probe {
+	queue, _ := protocol.HelperKeys(e.prefix, e.key)
+	probes := []probe{
 		{"eval", "return 0", 0},
 		{"evalsha", strings.Repeat("0", 40), 0},
 		{"time"},
-		{"set", key, "", "xx"},
-		{"get", key},
-		{"del", key},
-		{"exists", key},
-		{"pexpire", key, 1},
-		{"pttl", key},
-		{"hset", helper, "field", "value", "unpaired"},
-		{"hdel", helper, ""},
-		{"hgetall", helper},
-		{"hkeys", helper},
-		{"zadd", helper, "xx", 0, ""},
-		{"zcard", helper},
-		{"zrange", helper, 0, 0},
-		{"zrem", helper, ""},
-		{"zremrangebyscore", helper, 0, 0},
-		{"zscore", helper, ""},
+		{"set", e.key, "", "xx"},
+		{"get", e.key},
+		{"del", e.key},
+		{"exists", e.key},
+		{"pexpire", e.key, 1},
+		{"pttl", e.key},
+		{"hset", queue, "field", "value", "unpaired"},
+		{"hdel", queue, ""},
+		{"hgetall", queue},
 	}
+	if len(e.urls) > 1 {
+		probes = append(probes, probe{"hkeys", queue})
+	}
+	return probes
 }
 
-func refused(err error) bool {
-	return err != nil && (redis.IsPermissionError(err) || strings.Contains(err.Error(), "unknown command"))
+// groupProbes has what shared and limited locks need besides. A quorum has none.
+func (e *exam) groupProbes() []probe {
+	if len(e.urls) > 1 {
+		return nil
+	}
+	_, group := protocol.HelperKeys(e.prefix, e.key)
+	return []probe{
+		{"zadd", group, "xx", 0, ""},
+		{"zcard", group},
+		{"zrange", group, 0, 0},
+		{"zrem", group, ""},
+		{"zremrangebyscore", group, 0, 0},
+		{"zscore", group, ""},
+	}
 }
 
 func (e *exam) checkACL(ctx context.Context) finding {
-	helper, _ := protocol.HelperKeys(e.prefix, e.key)
-	var missing []string
-	for _, probe := range lockProbes(e.key, helper) {
-		err := e.ask(ctx, probe...).Err()
-		switch {
-		case err != nil && !isReply(err):
+	var lost, rules []string
+	for i, feature := range []struct {
+		name   string
+		probes []probe
+	}{
+		{"take locks", e.lockProbes()},
+		{"take shared or limited locks", e.groupProbes()},
+		{"list locks", []probe{{"scan", 0, "match", "", "count", 1}}},
+	} {
+		missing, err := e.missingRules(ctx, feature.probes)
+		if err != nil {
 			return found(statusFailed, "%v", err)
-		case !refused(err):
-		case strings.Contains(err.Error(), "to access"):
-			missing = append(missing, "~"+e.pattern())
-		default:
-			missing = append(missing, fmt.Sprint("+", probe[0]))
+		}
+		if len(missing) > 0 {
+			lost, rules = append(lost, feature.name), append(rules, missing...)
+			e.forbidden = e.forbidden || i == 0
 		}
 	}
-	if e.forbidden = len(missing) > 0; e.forbidden {
-		slices.Sort(missing)
-		rules := strings.Join(slices.Compact(missing), " ")
-		return found(statusFailed, "this user lacks %s", rules).fix("ACL SETUSER <user> " + rules + ", and undo any rename-command.")
-	}
-	if refused(e.ask(ctx, "scan", 0, "match", "", "count", 1).Err()) {
-		return found(statusWarning, "locks work, but this user cannot list them").fix("ACL SETUSER <user> +scan")
+	slices.Sort(rules)
+	mend := "ACL SETUSER <user> " + strings.Join(slices.Compact(rules), " ") + ", and undo any rename-command."
+	switch {
+	case e.forbidden:
+		return found(statusFailed, "this user cannot take locks").fix(mend)
+	case len(lost) > 0:
+		return found(statusWarning, "this user cannot %s", strings.Join(lost, ", nor ")).fix(mend)
 	}
 	return found(statusOK, "every command that locks need is allowed")
+}
+
+// missingRules returns the ACL rules that would let the refused probes pass.
+func (e *exam) missingRules(ctx context.Context, probes []probe) (rules []string, err error) {
+	for _, p := range probes {
+		switch err := e.ask(ctx, p...).Err(); {
+		case err == nil:
+		case !isReply(err):
+			return nil, err
+		case redis.IsPermissionError(err) && strings.Contains(err.Error(), "to access"):
+			rules = append(rules, "~"+e.pattern())
+		case redis.IsPermissionError(err) || strings.Contains(err.Error(), "unknown command"):
+			rules = append(rules, fmt.Sprint("+", p[0]))
+		}
+	}
+	return rules, nil
 }
 
 var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)

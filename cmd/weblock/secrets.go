@@ -35,7 +35,7 @@ func findSecrets(urls []string) (found secrets) {
 // These catch what no list of passwords can: a URL in the place of another
 // argument, and a server that quotes part of an AUTH that it does not know.
 var (
-	credentialsInURL = regexp.MustCompile(`(?s)((?:redis|rediss|unix)://)[^\[].*@`)
+	credentialsInURL = regexp.MustCompile(`(?s)(://).*@`)
 	passwordOrEcho   = regexp.MustCompile(`(?s)(password=|with args beginning with:).*`)
 	plainWord        = regexp.MustCompile(`^[A-Za-z-]{1,24}$`)
 )

@@ -98,15 +98,15 @@ func (t *terminal) handle(sig os.Signal) {
 }
 
 func (t *terminal) commandStopped(sig syscall.Signal) {
-	switch {
-	case sig == syscall.SIGTTIN || sig == syscall.SIGTTOU:
+	switch lent := t.foreground() == t.job; {
+	case !lent && (sig == syscall.SIGTTIN || sig == syscall.SIGTTOU):
 		t.mu.Lock()
 		t.wanted = true
 		t.mu.Unlock()
 		if !t.lendIfWanted() {
 			go t.log.Warn("the command is stopped until it has the terminal, and still holds the lock: use fg")
 		}
-	case sig == syscall.SIGTSTP || t.foreground() == t.job: // some editors use SIGSTOP for Ctrl-Z
+	case lent || sig == syscall.SIGTSTP: // some editors use SIGSTOP for Ctrl-Z
 		_ = syscall.Kill(-t.job, syscall.SIGCONT)
 		t.refuseToSuspend()
 	}

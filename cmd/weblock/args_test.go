@@ -1,0 +1,76 @@
+package main
+
+import (
+	"runtime"
+	"strings"
+	"testing"
+)
+
+func TestHelpAndVersionNeedNoServer(t *testing.T) {
+	t.Parallel()
+	c := newCLI(t)
+	c.run(0, "--version").says("weblock (devel) " + runtime.Version())
+	overview := c.run(0, "--help")
+	for _, cmd := range commands {
+		overview.says("weblock " + cmd.name)
+		help := c.run(0, cmd.name, "-h").says("--redis")
+		for _, flag := range cmd.flags {
+			help.says("--" + flag)
+		}
+	}
+	c.run(0, "help", "run").says(fenceVariable)
+	c.run(exitUsage, "list").says("--redis URL or REDIS_URL")
+}
+
+func TestFlagsGoAnywhere(t *testing.T) {
+	c, server := onServer(t)
+	server.Do("set", "app:doc:-5", "theirs")
+	url := "--redis=" + c.urls
+	for _, line := range []string{
+		url + " --prefix app: --json show doc -- -5",
+		"show " + url + " doc --prefix app: --json -- -5",
+		`show doc "-5" --quoted --json --prefix=app: ` + url,
+	} {
+		// The flag outranks the variable.
+		if lock := decode[lockJSON](c.at("nonsense").run(0, strings.Fields(line)...)); !lock.Held {
+			t.Errorf("%s: got %+v", line, lock)
+		}
+	}
+}
+
+func TestBadUsage(t *testing.T) {
+	c, server := onServer(t)
+	for want, args := range map[string][]string{
+		"name a command":          {},
+		"unknown command lst":     {"lst"},
+		"unknown flag --jsn":      {"list", "--jsn"},
+		"take two dashes":         {"list", "-json"},
+		"--prefix needs a value":  {"list", "--prefix"},
+		"list has no flag --yes":  {"list", "--yes"},
+		"usage: weblock show":     {"show", "doc"},
+		"usage: weblock doctor":   {"doctor", "doc"},
+		"usage: weblock release":  {"release", "doc", "--yes"},
+		"usage: weblock run":      {"run", "doc", "1", "go"},
+		"a namespace is":          {"list", "a b"},
+		"an id is":                {"show", "doc", strings.Repeat("x", 1025)},
+		"the id is empty":         {"release", "--host", "web-1", "", "--yes"},
+		"--host is empty":         {"release", "doc", "1", "--host=", "--yes"},
+		"not well-formed":         {"show", "doc", `"a`, "--quoted"},
+		"its scheme must be":      {"list", "--redis="},
+		"at least 3 servers":      {"list", "--redis", c.urls, "--redis", c.urls},
+		"vote twice":              {"list", "--redis", c.urls, "--redis", c.urls, "--redis", c.urls},
+		"scheme is rediss":        {"list", "--tls-ca", "ca.pem"},
+		"--timeout must be":       {"list", "--timeout", "0"},
+		"--ttl takes a time":      {"run", "doc", "1", "--ttl", "30", "--", binary},
+		"the TTL must be":         {"run", "doc", "1", "--ttl", "0", "--", binary},
+		"wait limit is negative":  {"run", "doc", "1", "--wait=-1s", "--", binary},
+		"--grace is negative":     {"run", "doc", "1", "--grace=-1s", "--", binary},
+		"--meta takes NAME=TEXT":  {"run", "doc", "1", "--meta", "x", "--", binary},
+		"both shared and limited": {"run", "doc", "1", "--shared", "--limit", "2", "--", binary},
+	} {
+		if out := c.run(exitUsage, args...).says(want).stdout.String(); out != "" {
+			t.Errorf("%q wrote %q to stdout", args, out)
+		}
+	}
+	wantNoKeys(t, server)
+}

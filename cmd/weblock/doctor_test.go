@@ -1,0 +1,123 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/weblock/weblock/internal/faultlink"
+	"github.com/weblock/weblock/internal/redistest"
+)
+
+// doctor runs it, and checks that each "check: status: words" is among the findings.
+func (c cli) doctor(code int, wants ...string) doctorJSON {
+	c.Helper()
+	p := c.run(code, "doctor", "--json")
+	report := decode[doctorJSON](p)
+	for _, want := range wants {
+		parts := append(strings.SplitN(want, ": ", 3), "")
+		if !slices.ContainsFunc(report.Checks, func(f finding) bool {
+			return f.Check == parts[0] && string(f.Status) == parts[1] && strings.Contains(f.Detail+f.Fix, parts[2])
+		}) {
+			c.Fatalf("no finding %q in %s", want, p.output())
+		}
+	}
+	if report.OK != (code == 0) {
+		c.Fatalf("ok is %v with exit code %d", report.OK, code)
+	}
+	return report
+}
+
+// setUser changes the ACL of the user app.
+func setUser(t *testing.T, rules string, servers ...*redistest.Server) {
+	t.Helper()
+	args := []any{"acl", "setuser", "app"}
+	for rule := range strings.FieldsSeq(rules) {
+		args = append(args, rule)
+	}
+	for _, server := range servers {
+		redistest.Must(t, server.Do(args...).Err())
+	}
+}
+
+func TestDoctorOnMemoryAndDisk(t *testing.T) {
+	c, server := onServer(t, "--appendonly", "yes", "--appendfsync", "always")
+	set := func(name, value string) { redistest.Must(t, server.Do("config", "set", name, value).Err()) }
+	c.doctor(0, "server: ok", "eviction: ok", "persistence: ok", "replicas: ok", "acl: ok", "pub/sub: ok", "trial lock: ok")
+	set("appendfsync", "everysec")
+	set("maxmemory-policy", "volatile-lru")
+	c.doctor(0, "eviction: warning: as soon as maxmemory", "persistence: warning: everysec")
+	set("appendonly", "no")
+	set("maxmemory", "1gb")
+	c.doctor(exitFailure, "eviction: unsafe: maxmemory-policy noeviction", "persistence: warning: restart")
+	c.run(exitFailure, "doctor").says("volatile-lru", "-> CONFIG SET", "1 unsafe")
+	set("maxmemory-policy", "noeviction")
+	set("maxmemory", "1")
+	c.doctor(exitFailure, "eviction: warning: full", "trial lock: failed: OOM")
+	wantNoKeys(t, server)
+}
+
+func TestDoctorOnPermissions(t *testing.T) {
+	c, server := onServer(t)
+	c = c.at("redis://app:sesame@" + server.Addr)
+	allow := func(rules string) { setUser(t, rules, server) }
+	allow("on >sesame resetchannels ~other:* +eval +evalsha +time +get +set +exists +pttl +pexpire +hgetall +hset +hdel")
+	c.doctor(exitFailure, "acl: failed: ~lock:web:*")
+	allow("~lock:web:*")
+	c.doctor(exitFailure, "acl: failed: +del")
+	wantNoKeys(t, server)
+
+	allow("+del")
+	c.doctor(0, "acl: warning: +scan +zadd", "pub/sub: warning: &lock:web:*", "trial lock: ok", "eviction: unknown", "persistence: unknown", "replicas: unknown")
+	allow("+zadd +zrem +zcard +zscore +zrange +zremrangebyscore +scan &lock:web:* +subscribe +ping")
+	c.doctor(0, "acl: ok", "pub/sub: warning: publish")
+	allow("+publish +config|get")
+	c.doctor(0, "pub/sub: ok", "eviction: ok")
+	wantNoKeys(t, server)
+}
+
+func TestDoctorOnReplicasAndDistance(t *testing.T) {
+	c, server := onServer(t)
+	replica := redistest.StartReplica(t, server, "")
+	c.doctor(0, "replicas: warning: WithReplicaAcks(1")
+	c.at("redis://"+replica.Addr).doctor(exitFailure, "server: failed: replica")
+
+	link, err := faultlink.Proxy(server.Addr)
+	redistest.Must(t, err)
+	defer link.Close()
+	other := redistest.Start(t)
+	c.at(c.urls, "redis://"+link.Addr(), "redis://"+other.Addr).doctor(exitFailure, "independence: unsafe: votes twice")
+
+	link.OnRequest(func(args []string) faultlink.Fault {
+		if args[0] == "ping" {
+			return faultlink.Fault{Reply: faultlink.Hold, Wait: 2 * slowRoundTrip}
+		}
+		return faultlink.Fault{}
+	})
+	c.at("redis://"+link.Addr()).doctor(0, "round trip: warning")
+}
+
+func TestDoctorProbesEveryCommandOfTheScripts(t *testing.T) {
+	single, quorum := exam{options: &options{}}, exam{options: &options{urls: make([]string, 3)}}
+	probed := map[string]bool{"publish": true} // by the check of pub/sub
+	for _, p := range slices.Concat(single.lockProbes(), single.groupProbes(), quorum.lockProbes()) {
+		probed[fmt.Sprint(p[0])] = true
+	}
+	scripts, _ := filepath.Glob("../../internal/protocol/lua/*.lua")
+	if len(scripts) == 0 {
+		t.Fatal("found no script")
+	}
+	for _, script := range scripts {
+		source, err := os.ReadFile(script)
+		redistest.Must(t, err)
+		for _, call := range regexp.MustCompile(`call\('(\w+)'`).FindAllStringSubmatch(string(source), -1) {
+			if !probed[strings.ToLower(call[1])] {
+				t.Errorf("%s uses %s, for which permissions.go has no probe", script, call[1])
+			}
+		}
+	}
+}
