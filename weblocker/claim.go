@@ -23,13 +23,12 @@ type move struct {
 
 // claim waits for the lock. On an error the waiter is still in its queue.
 func (w *waiter) claim() (*lease, error) {
-	var timer *time.Timer
-	var room [1]protocol.Ticket
+	defer w.stopAlarm()
 	for {
 		if err := w.ctx.Err(); err != nil {
 			return nil, err
 		}
-		switch m := w.plan(room[:0]); {
+		switch m := w.plan(); {
 		case m.held != nil:
 			return m.held, nil
 		case m.err != nil:
@@ -39,12 +38,12 @@ func (w *waiter) claim() (*lease, error) {
 				return nil, err
 			}
 		default:
-			timer = w.sleep(timer, m.until)
+			w.sleep(m.until)
 		}
 	}
 }
 
-func (w *waiter) plan(room []protocol.Ticket) move {
+func (w *waiter) plan() move {
 	w.core.mu.Lock()
 	defer w.core.mu.Unlock()
 	now := time.Now()
@@ -59,7 +58,7 @@ func (w *waiter) plan(room []protocol.Ticket) move {
 	}
 	turn := w.q.turn() == w
 	if turn && (w.poked || !now.Before(w.due)) {
-		return move{ask: w.nextRequest(room, now)}
+		return move{ask: w.nextRequest(now)}
 	}
 	if w.wake == nil {
 		w.wake = make(chan struct{}, 1)
@@ -114,12 +113,12 @@ func (w *waiter) spent(now time.Time) error {
 	return nil
 }
 
-func (w *waiter) nextRequest(room []protocol.Ticket, now time.Time) protocol.Request {
+func (w *waiter) nextRequest(now time.Time) protocol.Request {
 	q := w.q
 	r := w.core.request(w.name, now)
 	// SET NX cannot tell a caller that will not wait who is ahead of it.
 	r.Idle = w.requests == 0 && !q.answered && w.exclusive() && !w.fenced && !w.noWait()
-	r.Line = q.line(room, w)
+	r.Line = q.line(q.room[:0], w)
 	r.Until, r.Stop = w.deadline, w.core.closing
 	if q.silent.IsZero() {
 		q.silent = now
@@ -191,17 +190,21 @@ func (w *waiter) afterSplit(reply protocol.Reply) time.Duration {
 	return 1 + rand.N(time.Millisecond<<w.splits)
 }
 
-// sleep returns its timer, for the next sleep.
-func (w *waiter) sleep(timer *time.Timer, until time.Time) *time.Timer {
-	if timer == nil {
-		timer = time.NewTimer(time.Until(until))
+func (w *waiter) sleep(until time.Time) {
+	if w.alarm == nil {
+		w.alarm = time.AfterFunc(time.Until(until), w.signal)
 	} else {
-		timer.Reset(time.Until(until))
+		w.alarm.Reset(time.Until(until))
 	}
 	select {
 	case <-w.wake:
-	case <-timer.C:
 	case <-w.ctx.Done():
 	}
-	return timer
+}
+
+func (w *waiter) stopAlarm() {
+	if w.alarm != nil {
+		w.alarm.Stop()
+		w.alarm = nil
+	}
 }

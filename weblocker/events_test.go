@@ -65,7 +65,7 @@ func TestSamplingKeepsOrDropsWholeCalls(t *testing.T) {
 func TestInsistentCallsAndWarningsEscapeSampling(t *testing.T) {
 	simulated(t, func(w *world) {
 		p := w.process(wl.WithLogSampleRate(0), wl.WithEventSampler(func(context.Context, wl.Key) bool { return false }))
-		w.lost(p.acquire(wl.WithTTL(6*time.Second)).Context())
+		w.lost(p.acquire(wl.WithTTL(6 * time.Second)).Context())
 		w.eventually("two warnings", func() bool { return strings.Count(p.logged(), "level=WARN") == 2 })
 		w.true(len(p.seen()) == 0 && !strings.Contains(p.logged(), "DEBUG"), "a dropped call was reported")
 		w.ok(p.RunWithLock(w.Context(), ns, "2", nothing, wl.WithSampled()))

@@ -26,7 +26,8 @@ type queue struct {
 	fault    error     // of the last request
 	silent   time.Time // since when attempts have gone unanswered; zero if none has
 
-	unsighted []*waiter // takeovers that have yet to see a holder
+	unsighted []*waiter          // takeovers that have yet to see a holder
+	room      [1]protocol.Ticket // for the line of the first waiter's request
 }
 
 // turn returns the waiter that may talk to Redis. Behind an exclusive holder in

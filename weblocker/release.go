@@ -49,10 +49,9 @@ func (l *lease) release() error {
 // waiter in the fleet's queue, so that the lock is never free in between.
 func (l *lease) passOn(now time.Time, rest, life time.Duration) (freed bool, err error) {
 	c := l.core
-	var room [1]protocol.Ticket
 
 	c.mu.Lock()
-	r := l.releaseRequest(room[:0])
+	r := l.releaseRequest()
 	c.mu.Unlock()
 	r.Rest = rest
 
@@ -73,12 +72,12 @@ func (l *lease) passOn(now time.Time, rest, life time.Duration) (freed bool, err
 	return reply.Freed, err
 }
 
-func (w *waiter) releaseRequest(room []protocol.Ticket) protocol.Request {
+func (w *waiter) releaseRequest() protocol.Request {
 	r := protocol.Request{Key: w.name}
 	q := w.q // nil after a loss, when the queue has moved on
 	if q != nil && q.first != nil {
 		r = w.core.request(w.name, time.Now())
-		r.Line = q.line(room, nil)
+		r.Line = q.line(nil, nil)
 	}
 	if q != nil && w.exclusive() {
 		q.releasing++

@@ -75,8 +75,7 @@ func (w *waiter) acquire() (*Lock, error) {
 }
 
 func (l *WebLocker) newWaiter(ctx context.Context, key Key, pc uintptr, opts []LockOption) *waiter {
-	w := &waiter{call: call{core: l.core, ctx: ctx, target: target{Key: key}, terms: l.defaults, pc: pc, start: time.Now()}}
-	w.apply(opts)
+	w := &waiter{call: call{core: l.core, ctx: ctx, target: target{Key: key}, terms: l.termsFor(opts), pc: pc, start: time.Now()}}
 	w.deadline = after(w.start, w.maxWait)
 	if w.noWait() {
 		w.deadline = w.start.Add(w.core.commandTimeout)
@@ -91,7 +90,7 @@ func (w *waiter) check() error {
 		return err
 	}
 	w.target = t
-	if err := w.core.checkTerms(&w.terms); err != nil {
+	if err := w.core.checkTerms(w.terms); err != nil {
 		return err
 	}
 	w.value, w.serial = w.core.signer.Sign(w.start, w.mode(), w.meta)

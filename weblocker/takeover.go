@@ -44,7 +44,7 @@ func (w *waiter) lastResort(reason error) (*lease, error) {
 	if err := w.ctx.Err(); err != nil {
 		return nil, err
 	}
-	m := w.plan(nil) // past the deadline: it holds or gives up
+	m := w.plan() // past the deadline: it holds or gives up
 	return m.held, m.err
 }
 

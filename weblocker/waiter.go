@@ -14,7 +14,7 @@ type call struct {
 	core *core
 	ctx  context.Context
 	target
-	terms
+	*terms
 	start    time.Time
 	deadline time.Time
 	pc       uintptr // where it was called from
@@ -29,6 +29,7 @@ type call struct {
 // A waiter is one call's claim to one key, from its arrival until its release.
 type waiter struct {
 	call
+	alarm *time.Timer // ends a sleep; only its own goroutine touches it
 
 	// core.mu guards the rest. The waiter's own goroutine may read without it
 	// what only that goroutine writes: value, attempts, wake and held.

@@ -16,7 +16,7 @@ import (
 // one. It keeps one subscription open until [WebLocker.Close].
 type WebLocker struct {
 	core     *core
-	defaults terms
+	defaults *terms
 }
 
 // A core is what a locker shares with those that With derives from it.
@@ -108,15 +108,24 @@ func (c *core) storeConfig() protocol.Config {
 func (c *core) start(store protocol.Store) *WebLocker {
 	c.store = store
 	store.Listen()
-	return &WebLocker{core: c, defaults: c.defaults}
+	return &WebLocker{core: c, defaults: &c.defaults}
 }
 
 // With returns a locker with other defaults. It shares the queues and the
 // connection of l, and closing either closes both.
 func (l *WebLocker) With(opts ...LockOption) *WebLocker {
-	derived := *l
-	derived.defaults.apply(opts)
-	return &derived
+	return &WebLocker{core: l.core, defaults: l.termsFor(opts)}
+}
+
+// termsFor returns terms that nobody changes, so calls without options share them.
+func (l *WebLocker) termsFor(opts []LockOption) *terms {
+	if len(opts) == 0 {
+		return l.defaults
+	}
+	t := *l.defaults
+	t.apply(opts)
+	t.barging = t.barging && !l.core.quorum // where there is no queue to stay out of
+	return &t
 }
 
 // Validate returns the error that every call with this namespace and these
@@ -125,16 +134,13 @@ func (l *WebLocker) Validate(namespace string, opts ...LockOption) error {
 	if err := checkNamespace(namespace); err != nil {
 		return err
 	}
-	t := l.defaults
-	t.apply(opts)
-	return l.core.checkTerms(&t)
+	return l.core.checkTerms(l.termsFor(opts))
 }
 
 func (c *core) checkTerms(t *terms) error {
 	if err := t.check(); err != nil || !c.quorum {
 		return err
 	}
-	t.barging = false // everybody does
 	return t.checkQuorum()
 }
 
