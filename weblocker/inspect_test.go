@@ -53,6 +53,7 @@ func TestListScansOneNamespaceOrAll(t *testing.T) {
 		p := w.process(wl.WithKeyPrefix(prefix))
 		keys := p.link.Count(faultlink.Command("keys"))
 		w.ok(w.redis.Set(w.Context(), "a*?:doc:decoy", "x", 0).Err())
+		w.ok(w.redis.LPush(w.Context(), prefix+"doc:no lock", "x").Err())
 		for i := range 150 {
 			_, err := p.Acquire(w.Context(), []string{"doc", "docs"}[i%2], fmt.Sprint("a:", i), wl.WithShared())
 			w.ok(err)

@@ -183,10 +183,12 @@ func TestMinHoldKeepsTheKeyAndThenTheOrder(t *testing.T) {
 		a := w.process()
 		start := time.Now()
 		holder := a.hold(wl.WithMinHold(hold), wl.WithTTL(time.Hour))
+		leaver := w.process(neverPoll...).queue()
 		waiter := w.process(neverPoll...).queue()
 		repeat := a.link.Once(stepRequest("rest"), faultlink.Fault{Repeat: true})
 		w.ok(holder.finish())
 		w.took(start, 0, 100*time.Millisecond)
+		leaver.cancel()
 		repeat.Release()
 		await(w, repeat.Repeated, "a second release")
 		if w.exact {
@@ -205,9 +207,9 @@ func TestMinHoldKeepsTheKeyAndThenTheOrder(t *testing.T) {
 
 func TestBargerTakesNoPlaceAndBlocksNobody(t *testing.T) {
 	each(t, func(w *world) {
-		a, b := w.process(), w.process()
+		a, b := w.process(), w.process(wl.WithTicketTTL(time.Hour))
 		holder := a.hold()
-		barger := b.queue(wl.WithBarging())
+		barger := b.queue(wl.WithBarging(), wl.WithBackoff(time.Hour, time.Hour))
 		w.true(len(w.keys()) == 1, "the barger left a ticket: %q", w.keys())
 		orderly := b.start()
 		w.eventually("the ticket of the one behind", func() bool { return len(w.keys()) == 2 })

@@ -73,6 +73,9 @@ func (w *waiter) join() error {
 	if w.takeover {
 		q.sightHolderFor(w)
 	}
+	if !w.barging && w.prev != nil && w.prev.barging {
+		q.first.poke() // those ahead may have filed no ticket
+	}
 	return nil
 }
 

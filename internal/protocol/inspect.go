@@ -100,7 +100,7 @@ func (s *scanner) server(ctx context.Context, t *transport, client redis.Univers
 	for cursor := uint64(0); !s.stopped; {
 		from := cursor
 		page, err := bounded(ctx, t, func(ctx context.Context) (*redis.ScanCmd, error) {
-			cmd := client.Scan(ctx, from, globEscaper.Replace(s.prefix)+"*", scanPage)
+			cmd := client.ScanType(ctx, from, globEscaper.Replace(s.prefix)+"*", scanPage, "string")
 			return cmd, cmd.Err()
 		})
 		if err != nil {

@@ -27,7 +27,7 @@ type Store interface {
 	Evict(ctx context.Context, key, value string) (bool, error)
 	// Inspect reads a lock without changing it.
 	Inspect(ctx context.Context, key string) (State, error)
-	// Scan yields the keys that start with prefix, a page at a time, each once.
+	// Scan yields the string keys that start with prefix, a page at a time, each once.
 	Scan(ctx context.Context, prefix string) iter.Seq2[[]string, error]
 	// Listen subscribes in the background, until Close.
 	Listen()

@@ -135,11 +135,12 @@ local queued_until = last_expiry()
 save_holders(queued_until)
 save_queue(queued_until)
 
-local front = oldest(nil)
-if front and verb == 'rest' and reply[1] == 1 then
-  notify(front.channel, 'changed', '')
+-- Nothing happens in Redis when a rest ends, so every waiter must learn when that is.
+if verb == 'rest' and reply[1] == 1 then
+  for waiting_channel in pairs(tickets) do notify(waiting_channel, 'changed', '') end
 end
 if ARGV[7] then
+  local front = oldest(nil)
   reply[2], reply[3] = first_out()
   -- A dead ticket in front may be all that keeps a reader out.
   if front and members > 0 then reply[3] = math.min(reply[3], front.expires - now) end
