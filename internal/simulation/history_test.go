@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -173,7 +174,11 @@ func (h *history) apply(c *call, e weblocker.Event) {
 	case weblocker.EventLost:
 		k.over = now
 		// The key outlasts its validity by the drift allowance, and then only a poll finds it free.
-		h.excuses = append(h.excuses, excuse{k.key, now, now + maxTTL/100 + h.longestPoll()})
+		lingers := maxTTL / 100
+		if errors.Is(e.Err, weblocker.ErrClosed) { // Close leaves it taken under running work
+			lingers = c.longestWork()
+		}
+		h.excuses = append(h.excuses, excuse{k.key, now, now + lingers + h.longestPoll()})
 	}
 }
 

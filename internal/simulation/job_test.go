@@ -83,6 +83,13 @@ func (j *job) sharesWith(other *job) bool {
 	return j.limit == shared && other.limit == shared || j.limit > 1 && other.limit > 1
 }
 
+func (j *job) longestWork() time.Duration {
+	if j.inner == nil {
+		return j.work
+	}
+	return j.work + j.inner.wait + j.inner.work
+}
+
 var errWork = errors.New("the work's own error")
 
 type callKey struct{}

@@ -215,10 +215,7 @@ func (m *mix) innerJob(outer *job) *job {
 }
 
 func (m *mix) chooseLease(j *job) {
-	needed := j.work + 100*ms
-	if j.inner != nil {
-		needed += j.inner.wait + j.inner.work
-	}
+	needed := j.longestWork() + 100*ms
 	j.ttl = m.between(needed*11/10, maxTTL)
 	switch {
 	case m.chance(m.renews):

@@ -34,7 +34,7 @@ func rewriteGrant(m faultlink.Message, field int, change func(int64) int64) []fa
 	return []faultlink.Message{m}
 }
 
-// lateGrant delays a grant until its lease is nearly over, and dates it from its arrival.
+// lateGrant delays a grant, and dates it from its arrival.
 func lateGrant(p *plan, m faultlink.Message) []faultlink.Message {
 	m.Delay = p.ticketTTL / 4
 	return rewriteGrant(m, fieldStamp, func(stamp int64) int64 { return stamp + int64(m.Delay) })
