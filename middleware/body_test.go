@@ -214,3 +214,15 @@ func TestRestOfAnInterruptedUploadIsNoRequest(t *testing.T) {
 		t.Error("the next request served was not the one after the body")
 	}
 }
+
+func TestLossDuringAnUploadClosesTheConnection(t *testing.T) {
+	f := newFixture(t)
+	h := f.route(func(http.ResponseWriter, *http.Request) { f.lose() })
+	for length, want := range map[int64]string{-1: "close", 4: ""} {
+		got := record(h, upload(strings.NewReader("body"), length))
+		got.wantLost(t)
+		if got := got.header.Get("Connection"); got != want {
+			t.Errorf("with a length of %d, Connection is %q, want %q", length, got, want)
+		}
+	}
+}
