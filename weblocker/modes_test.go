@@ -207,12 +207,14 @@ func TestMinHoldKeepsTheKeyAndThenTheOrder(t *testing.T) {
 
 func TestBargerTakesNoPlaceAndBlocksNobody(t *testing.T) {
 	each(t, func(w *world) {
-		a, b := w.process(), w.process(wl.WithTicketTTL(time.Hour))
+		a, b := w.process(), w.process()
 		holder := a.hold()
-		barger := b.queue(wl.WithBarging(), wl.WithBackoff(time.Hour, time.Hour))
+		barger := b.queue(wl.WithBarging(), wl.WithBackoff(time.Second, time.Second))
 		w.true(len(w.keys()) == 1, "the barger left a ticket: %q", w.keys())
+		start := time.Now()
 		orderly := b.start()
 		w.eventually("the ticket of the one behind", func() bool { return len(w.keys()) == 2 })
+		w.took(start, 0, 10*time.Millisecond)
 		w.ok(holder.finish())
 		orderly.enters()
 		barger.waits()
