@@ -102,9 +102,9 @@ func TestDoctorOnReplicasAndDistance(t *testing.T) {
 }
 
 func TestDoctorProbesEveryCommandOfTheScripts(t *testing.T) {
-	single, quorum := exam{options: &options{}}, exam{options: &options{urls: make([]string, 3)}}
+	e := exam{options: &options{}}
 	probed := map[string]bool{"publish": true} // by the check of pub/sub
-	for _, p := range slices.Concat(single.lockProbes(), single.groupProbes(), quorum.lockProbes()) {
+	for _, p := range slices.Concat(e.lockProbes(), e.groupProbes()) {
 		probed[fmt.Sprint(p[0])] = true
 	}
 	scripts, _ := filepath.Glob("../../internal/protocol/lua/*.lua")

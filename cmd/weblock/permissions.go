@@ -20,7 +20,7 @@ type probe []any
 // lockProbes has the commands that every lock needs.
 func (e *exam) lockProbes() []probe {
 	queue, _ := protocol.HelperKeys(e.prefix, e.key)
-	probes := []probe{
+	return []probe{
 		{"eval", "return 0", 0},
 		{"evalsha", strings.Repeat("0", 40), 0},
 		{"time"},
@@ -34,10 +34,6 @@ func (e *exam) lockProbes() []probe {
 		{"hdel", queue, ""},
 		{"hgetall", queue},
 	}
-	if len(e.urls) > 1 {
-		probes = append(probes, probe{"hkeys", queue})
-	}
-	return probes
 }
 
 // groupProbes has what shared and limited locks need besides. A quorum has none.

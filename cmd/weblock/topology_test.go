@@ -103,8 +103,9 @@ func TestQuorum(t *testing.T) {
 	var urls []string
 	for range 3 {
 		server := redistest.Start(t)
-		servers, clients, urls = append(servers, server), append(clients, server.Client()), append(urls, "redis://"+server.Addr)
+		servers, clients, urls = append(servers, server), append(clients, server.Client()), append(urls, "redis://app:sesame@"+server.Addr)
 	}
+	setUser(t, smallestACL, servers...)
 	c := newCLI(t, urls...)
 	c.exercise(servers, 3, clients...)
 	c.run(exitUsage, sh("true", "--shared")...).says("quorum")
