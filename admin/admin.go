@@ -1,0 +1,134 @@
+// Package admin serves a live page of who holds each lock and who waits for it,
+// and the same as JSON.
+//
+//	mux.Handle("/debug/locks", admin.Handler(locker))
+//
+// Like net/http/pprof, it shows what it knows to anyone who can reach it: ids,
+// hosts, metadata and source paths. Serve it on a private port, or behind
+// authentication. It changes nothing unless it is given [WithRelease].
+package admin
+
+import (
+	"encoding/json"
+	"net/http"
+	"time"
+
+	"github.com/weblock/weblock/weblocker"
+)
+
+// An Option configures [Handler].
+type Option func(*handler)
+
+// WithRelease lets operators evict a holder. authorize says whether a request
+// may, and names its sender for the log. It is also asked for each report, so
+// that only those who may release see the buttons. It must not read the body.
+// A nil authorize leaves the handler read-only.
+func WithRelease(authorize func(*http.Request) (operator string, ok bool)) Option {
+	return func(h *handler) { h.authorize = authorize }
+}
+
+// WithSlowThreshold marks a holder in another process as slow once d has passed
+// since it asked for the lock, which is all that Redis knows. The default is
+// 5 s, and 0 or less is off. Holders in this process go by their own
+// [weblocker.WithSlowThreshold].
+func WithSlowThreshold(d time.Duration) Option {
+	return func(h *handler) { h.surveyor.slow = d }
+}
+
+type handler struct {
+	locker    *weblocker.WebLocker
+	authorize func(*http.Request) (string, bool)
+	origins   http.CrossOriginProtection
+	surveyor  surveyor
+	surveys   cache
+}
+
+// Handler returns the page of locker's locks, joined with those of every other
+// process on its Redis. It ignores the request's path, so it can be mounted anywhere:
+//
+//	GET                     the page
+//	GET ?format=json        100 locks, longest first; also takes filter and offset
+//	POST {"holder": token}  evicts the holder that the JSON gave this token for
+//
+// It asks Redis only while someone is looking, and all viewers share one scan.
+// It panics if locker is nil.
+func Handler(locker *weblocker.WebLocker, opts ...Option) http.Handler {
+	if locker == nil {
+		panic("admin: Handler needs a locker, got nil")
+	}
+	h := &handler{locker: locker, surveyor: newSurveyor(locker)}
+	for _, opt := range opts {
+		opt(h)
+	}
+	h.surveys.take = h.surveyor.take
+	return h
+}
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	header := w.Header()
+	header.Set("Content-Security-Policy", page().policy)
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Cross-Origin-Resource-Policy", "same-origin")
+	header.Set("Referrer-Policy", "same-origin")
+	header.Set("Cache-Control", "no-store")
+
+	switch {
+	case r.Method == http.MethodGet || r.Method == http.MethodHead:
+		h.serveGet(w, r)
+	case h.authorize == nil:
+		header.Set("Allow", "GET, HEAD")
+		writeError(w, http.StatusMethodNotAllowed, "this page is read-only")
+	case r.Method == http.MethodPost:
+		h.serveRelease(w, r)
+	default:
+		header.Set("Allow", "GET, HEAD, POST")
+		writeError(w, http.StatusMethodNotAllowed, "the method must be GET, HEAD or POST")
+	}
+}
+
+func (h *handler) serveGet(w http.ResponseWriter, r *http.Request) {
+	switch r.URL.Query().Get("format") {
+	case "":
+		w.Header().Set("Content-Type", "text/html; charset=utf-8")
+		_, _ = w.Write(page().html) // the client has left
+	case "json":
+		h.serveReport(w, r)
+	default:
+		writeError(w, http.StatusBadRequest, "format must be json, or absent")
+	}
+}
+
+func (h *handler) serveReport(w http.ResponseWriter, r *http.Request) {
+	q, err := parseQuery(r.URL.Query())
+	if err != nil {
+		writeError(w, http.StatusBadRequest, err.Error())
+		return
+	}
+	s, err := h.surveys.get(r.Context())
+	if err != nil {
+		writeError(w, http.StatusServiceUnavailable, "the request ended before the locks were read")
+		return
+	}
+	releasable := false
+	if h.authorize != nil {
+		_, releasable = h.authorize(r)
+	}
+	named := h.surveyor.lookUp(r.Context(), s, q.key)
+	writeJSON(w, http.StatusOK, newReport(s, q, named, releasable))
+}
+
+// An answer is the body of every response that is neither page nor report.
+type answer struct {
+	Released bool   `json:"released,omitempty"`
+	Error    string `json:"error,omitempty"`
+}
+
+func writeError(w http.ResponseWriter, status int, message string) {
+	writeJSON(w, status, answer{Error: message})
+}
+
+func writeJSON[T report | answer](w http.ResponseWriter, status int, body T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // the client has left
+}

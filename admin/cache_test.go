@@ -1,0 +1,69 @@
+package admin
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/weblock/weblock/internal/redistest"
+)
+
+// numbered returns a cache whose surveys take d, and a function that returns the number of the one it gets.
+func numbered(t *testing.T, d time.Duration) (*cache, func() int) {
+	var taken, running atomic.Int32
+	c := &cache{take: func() *survey {
+		if running.Add(1) > 1 {
+			t.Error("two surveys at once")
+		}
+		defer running.Add(-1)
+		time.Sleep(d)
+		return &survey{totals: totals{Locks: int(taken.Add(1))}}
+	}}
+	return c, func() int {
+		s, err := c.get(t.Context())
+		redistest.Must(t, err)
+		return s.totals.Locks
+	}
+}
+
+func TestASurveyRestsInProportionToItsCost(t *testing.T) {
+	for took, rest := range map[time.Duration]time.Duration{time.Millisecond: time.Second, 2 * time.Second: 6 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			c, next := numbered(t, took)
+			next()
+			time.Sleep(rest - 1)
+			equal(t, "during the rest", next(), 1)
+			time.Sleep(2)
+			c.mu.Lock()
+			kept := c.current != nil
+			c.mu.Unlock()
+			equal(t, "kept with nobody looking", kept, false)
+			equal(t, "after the rest", next(), 2)
+		})
+	}
+}
+
+func TestAViewerLeavesWithoutStoppingTheSurvey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, next := numbered(t, time.Second)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		defer cancel()
+		start := time.Now()
+		_, err := c.get(ctx)
+		equal(t, "error", err, context.DeadlineExceeded)
+		equal(t, "left after", time.Since(start), time.Millisecond)
+		equal(t, "the next viewer's survey", next(), 1)
+	})
+}
+
+func TestInvalidatingOutdatesASurveyUnderWay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, next := numbered(t, time.Second)
+		c.join()
+		c.invalidate()
+		equal(t, "survey", next(), 2)
+		equal(t, "survey", next(), 2)
+	})
+}

@@ -1,0 +1,115 @@
+package admin
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weblock/weblock/weblocker"
+)
+
+// A lock is what this process and Redis know of one key, together.
+type lock struct {
+	local   weblocker.QueueInfo
+	sighted bool     // Redis answered for it
+	holders []holder // longest first
+	waiters []waiter // longest first
+
+	name    string        // namespace:id, as it is shown
+	longest time.Duration // hold or wait
+	words   string        // what the filter searches, in lower case
+}
+
+// A holder in another process has no Place, and its Held includes its wait.
+type holder struct {
+	weblocker.LocalHolder
+	local bool
+}
+
+type waiter struct {
+	weblocker.Waiter
+	local bool
+}
+
+// merge counts each caller once, and prefers what this process knows of it.
+func (v *surveyor) merge(local weblocker.QueueInfo, remote sighting, now time.Time) *lock {
+	l := &lock{local: local, sighted: !remote.asked.IsZero(), name: local.Key.Namespace + ":" + text(local.Key.ID)}
+	holding := make(map[string]bool) // by value
+	self := ""                       // this locker
+	for _, h := range local.Holders {
+		l.holders, holding[h.Value], self = append(l.holders, holder{h, true}), true, lockerOf(h.Caller)
+	}
+	for _, h := range remote.Holders {
+		if !holding[h.Value] && !succeeded(h, local.Holders, now.Sub(remote.asked)) {
+			l.holders, holding[h.Value] = append(l.holders, v.remoteHolder(h, now)), true
+		}
+	}
+	for _, w := range local.Waiters {
+		if self = lockerOf(w.Caller); !holding[w.Value] { // or it has been granted the lock, and has yet to hear
+			l.waiters = append(l.waiters, waiter{w, true})
+		}
+	}
+	age := remote.age(local.Waiters, now)
+	for _, w := range remote.Waiters {
+		if lockerOf(w.Caller) != self {
+			w.Waited += age
+			l.waiters = append(l.waiters, waiter{w, false})
+		}
+	}
+	l.index()
+	return l
+}
+
+// lockerOf is the part of a value that all of a locker's callers share. A waiter
+// is not known by its whole value, which changes when it retries.
+func lockerOf(c weblocker.Caller) string {
+	locker, _, _ := strings.Cut(c.Value, ":time=")
+	return locker
+}
+
+// age is how much longer the waiters have waited since Redis answered. One that
+// both sides know gives it exactly, which keeps Redis's order of service.
+func (s sighting) age(ours []weblocker.Waiter, now time.Time) time.Duration {
+	for _, w := range s.Waiters {
+		if len(ours) > 0 && lockerOf(w.Caller) == lockerOf(ours[0].Caller) && w.Asked.Equal(ours[0].Asked) {
+			return ours[0].Waited - w.Waited
+		}
+	}
+	return now.Sub(s.answered)
+}
+
+// succeeded reports whether h has given way to one of ours since Redis was asked.
+// If ours is older than that, both believe that they hold the lock, and both are shown.
+func succeeded(h weblocker.Holder, ours []weblocker.LocalHolder, since time.Duration) bool {
+	if len(ours) == 0 {
+		return false
+	}
+	newest := ours[len(ours)-1]
+	return newest.Held <= since && (h.Mode == weblocker.ModeExclusive || h.Mode != newest.Mode)
+}
+
+func (v *surveyor) remoteHolder(h weblocker.Holder, now time.Time) holder {
+	described := weblocker.LocalHolder{Holder: h}
+	if !h.Asked.IsZero() {
+		described.Held = max(now.Sub(h.Asked), 0) // its clock may be ahead
+		described.Slow = v.slow > 0 && described.Held >= v.slow && !h.Resting
+	}
+	return holder{described, false}
+}
+
+// index does once what every viewer would otherwise do.
+func (l *lock) index() {
+	slices.SortStableFunc(l.holders, func(a, b holder) int { return cmp.Compare(b.Held, a.Held) })
+	slices.SortStableFunc(l.waiters, func(a, b waiter) int { return cmp.Compare(b.Waited, a.Waited) })
+	words := []string{l.name}
+	for _, h := range l.holders {
+		l.longest = max(l.longest, h.Held)
+		words = append(words, h.String())
+	}
+	for _, w := range l.waiters {
+		l.longest = max(l.longest, w.Waited)
+		words = append(words, w.String())
+	}
+	l.words = strings.ToLower(strings.Join(slices.Compact(words), "\n"))
+}

@@ -1,0 +1,63 @@
+package admin
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/weblock/weblock/weblocker"
+)
+
+const (
+	maxFilter = 8 << 10 // room for the longest id with every byte escaped
+	maxWords  = 8       // that are searched for one by one
+)
+
+// A query is the part of a survey that a viewer asked for.
+type query struct {
+	words  []string      // in lower case; a lock must have them all
+	key    weblocker.Key // the filter read as namespace:id, which need not be a valid key
+	offset int
+}
+
+func parseQuery(values url.Values) (query, error) {
+	var q query
+	if values.Has("offset") {
+		var err error
+		if q.offset, err = strconv.Atoi(values.Get("offset")); err != nil || q.offset < 0 {
+			return q, errors.New("offset must be a whole number, 0 or more")
+		}
+	}
+	filter := strings.TrimSpace(values.Get("filter"))
+	if len(filter) > maxFilter {
+		return q, fmt.Errorf("filter must be at most %d bytes, got %d", maxFilter, len(filter))
+	}
+	namespace, id, _ := strings.Cut(filter, ":")
+	q.key = weblocker.Key{Namespace: namespace, ID: untext(id)}
+	filter = strings.ToLower(filter)
+	if q.words = strings.Fields(filter); len(q.words) > maxWords {
+		q.words = []string{filter}
+	}
+	return q, nil
+}
+
+// choose returns the locks that match, after the one that the filter names, if any.
+func (q query) choose(locks []*lock, named *lock) []*lock {
+	if len(q.words) == 0 {
+		return locks
+	}
+	var chosen []*lock
+	if named != nil {
+		chosen = append(chosen, named)
+	}
+	for _, l := range locks {
+		lacks := func(word string) bool { return !strings.Contains(l.words, word) }
+		if l.local.Key != q.key && !slices.ContainsFunc(q.words, lacks) {
+			chosen = append(chosen, l)
+		}
+	}
+	return chosen
+}

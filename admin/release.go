@@ -1,0 +1,92 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"mime"
+	"net/http"
+
+	"github.com/weblock/weblock/weblocker"
+)
+
+const (
+	maxBody = 4 << 10 // over twice the longest token
+	badBody = `the body must be {"holder": token}, with a token from the JSON`
+)
+
+var errGone = errors.New("that holder no longer has the lock, so nothing was released")
+
+func (h *handler) serveRelease(w http.ResponseWriter, r *http.Request) {
+	log := h.locker.Logger().With(slog.String("remote", text(r.RemoteAddr)))
+	refuse := func(status int, reason string) {
+		log.WarnContext(r.Context(), "weblock: an operator's release was refused", slog.String("error", reason))
+		writeError(w, status, reason)
+	}
+
+	if err := h.origins.Check(r); err != nil {
+		refuse(http.StatusForbidden, "the request came from another origin")
+		return
+	}
+	operator, ok := h.authorize(r)
+	log = log.With(slog.String("operator", text(operator)))
+	if !ok {
+		refuse(http.StatusForbidden, "you may not release locks")
+		return
+	}
+	// No form can send this type, which also stops browsers too old to say their origin.
+	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind != "application/json" {
+		refuse(http.StatusUnsupportedMediaType, "the Content-Type must be application/json")
+		return
+	}
+	t, ok := readToken(w, r)
+	if !ok {
+		refuse(http.StatusBadRequest, badBody)
+		return
+	}
+	log = log.With(slog.String("namespace", text(t.key.Namespace)), slog.String("id", text(t.key.ID)))
+
+	// An operator who leaves now must not leave an eviction unlogged. The
+	// locker's command timeout bounds it.
+	ctx := context.WithoutCancel(r.Context())
+	switch value, err := h.release(ctx, t); {
+	case err == nil:
+		log.WarnContext(ctx, "weblock: an operator released a lock", slog.String("holder", text(value)))
+		writeJSON(w, http.StatusOK, answer{Released: true})
+	case errors.Is(err, errGone):
+		refuse(http.StatusConflict, err.Error())
+	case errors.Is(err, weblocker.ErrInvalidKey):
+		refuse(http.StatusBadRequest, badBody)
+	default:
+		log.WarnContext(ctx, "weblock: an operator's release failed", slog.Any("error", err))
+		writeError(w, http.StatusServiceUnavailable, "the lock may or may not have been released: "+text(err.Error()))
+	}
+}
+
+func readToken(w http.ResponseWriter, r *http.Request) (token, bool) {
+	var body struct{ Holder string }
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBody)).Decode(&body); err != nil {
+		return token{}, false
+	}
+	return parseToken(body.Holder)
+}
+
+// release evicts the holder that t names, never its successor, and returns its value.
+func (h *handler) release(ctx context.Context, t token) (string, error) {
+	info, err := h.locker.Inspect(ctx, t.key.Namespace, t.key.ID)
+	if err != nil {
+		return "", err
+	}
+	defer h.surveys.invalidate() // whatever comes of it, the operator's table is out of date
+	for _, holder := range info.Holders {
+		if newToken(t.key, holder.Value) != t {
+			continue
+		}
+		released, err := h.locker.ForceReleaseValue(ctx, t.key.Namespace, t.key.ID, holder.Value)
+		if released || err != nil {
+			return holder.Value, err
+		}
+	}
+	return "", errGone
+}

@@ -1,0 +1,142 @@
+package admin
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/weblock/weblock/weblocker"
+)
+
+// The bounds of a report. Together with maxText they bound its size.
+const (
+	pageSize    = 100
+	fewCallers  = 5    // holders, and waiters, of each lock
+	manyCallers = 200  // of the lock that the filter names
+	maxMeta     = 1024 // bytes of one caller's metadata
+	maxMetaKeys = 16
+)
+
+// A report is the JSON, whose fields docs/operations.md promises.
+type report struct {
+	Time     time.Time `json:"time"`
+	Redis    coverage  `json:"redis"`
+	Notice   string    `json:"notice,omitempty"`
+	Totals   totals    `json:"totals"`
+	Matched  int       `json:"matched"`
+	Offset   int       `json:"offset"`
+	PageSize int       `json:"page_size"`
+	Locks    []lockRow `json:"locks"`
+}
+
+type totals struct {
+	Locks   int `json:"locks"`
+	Holders int `json:"holders"`
+	Slow    int `json:"slow"`
+	Waiters int `json:"waiters"`
+}
+
+type lockRow struct {
+	Namespace   string      `json:"namespace"`
+	ID          string      `json:"id"`
+	HolderCount int         `json:"holder_count"`
+	WaiterCount int         `json:"waiter_count"`
+	Holders     []holderRow `json:"holders"`
+	Waiters     []waiterRow `json:"waiters"`
+}
+
+type callerRow struct {
+	Value   string            `json:"value"`
+	Host    string            `json:"host,omitempty"`
+	PID     int               `json:"pid,omitempty"`
+	Asked   time.Time         `json:"asked,omitzero"`
+	Mode    weblocker.Mode    `json:"mode"`
+	Limit   int               `json:"limit,omitempty"`
+	Meta    map[string]string `json:"meta,omitempty"`
+	MetaCut bool              `json:"meta_cut,omitempty"`
+	Local   bool              `json:"local"`
+}
+
+type holderRow struct {
+	callerRow
+	Held    *int64 `json:"held_ms"` // nil for another client's value
+	TTL     int64  `json:"ttl_ms"`  // -1 if it never expires
+	Slow    bool   `json:"slow"`
+	Resting bool   `json:"resting,omitempty"`
+	Place   string `json:"place,omitempty"`
+	Token   string `json:"token,omitempty"`
+}
+
+type waiterRow struct {
+	callerRow
+	Waited int64 `json:"waited_ms"`
+}
+
+func newReport(s *survey, q query, named *lock, releasable bool) report {
+	chosen := q.choose(s.locks, named)
+	r := report{
+		Time: s.taken.UTC(), Redis: s.coverage, Notice: s.notice, Totals: s.totals,
+		Matched: len(chosen), Offset: q.offset, PageSize: pageSize, Locks: []lockRow{},
+	}
+	for _, l := range first(chosen[min(q.offset, len(chosen)):], pageSize) {
+		callers := fewCallers
+		if l == named {
+			callers = manyCallers
+		}
+		r.Locks = append(r.Locks, newLockRow(l, callers, releasable))
+	}
+	return r
+}
+
+func first[T any](s []T, n int) []T { return s[:min(n, len(s))] }
+
+func newLockRow(l *lock, callers int, releasable bool) lockRow {
+	key := l.local.Key
+	row := lockRow{
+		Namespace: key.Namespace, ID: text(key.ID), HolderCount: len(l.holders), WaiterCount: len(l.waiters),
+		Holders: []holderRow{}, Waiters: []waiterRow{},
+	}
+	for _, h := range first(l.holders, callers) {
+		described := newHolderRow(h)
+		if releasable {
+			described.Token = newToken(key, h.Value).String()
+		}
+		row.Holders = append(row.Holders, described)
+	}
+	for _, w := range first(l.waiters, callers) {
+		row.Waiters = append(row.Waiters, waiterRow{newCallerRow(w.Caller, w.local), w.Waited.Milliseconds()})
+	}
+	return row
+}
+
+func newHolderRow(h holder) holderRow {
+	row := holderRow{
+		callerRow: newCallerRow(h.Caller, h.local),
+		TTL:       h.TTL.Milliseconds(), Slow: h.Slow, Resting: h.Resting, Place: text(h.Place),
+	}
+	if !h.Asked.IsZero() {
+		row.Held = new(h.Held.Milliseconds())
+	}
+	return row
+}
+
+func newCallerRow(c weblocker.Caller, local bool) callerRow {
+	row := callerRow{Value: text(c.Value), Host: text(c.Host), PID: c.PID, Mode: c.Mode, Limit: c.Limit, Local: local}
+	if asked := c.Asked.UTC(); asked.Year() <= 9999 { // a later one would fail the whole encoding
+		row.Asked = asked
+	}
+	row.Meta = cutMeta(c.Meta)
+	row.MetaCut = len(row.Meta) < len(c.Meta)
+	return row
+}
+
+// cutMeta keeps whole entries, by name, while there is room for them.
+func cutMeta(meta map[string]string) map[string]string {
+	kept, room := make(map[string]string), maxMeta
+	for _, name := range slices.Sorted(maps.Keys(meta)) {
+		if n := len(name) + len(meta[name]); n <= room && len(kept) < maxMetaKeys {
+			kept[text(name)], room = text(meta[name]), room-n
+		}
+	}
+	return kept
+}
