@@ -23,9 +23,9 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/weblock/weblock/internal/callsite"
 	"github.com/weblock/weblock/weblocker"
 )
 
@@ -36,7 +36,7 @@ import (
 // Like [http.ServeMux.Handle], Lock panics on an argument that could never
 // work, such as a nil key or an invalid namespace or option.
 func Lock(locker *weblocker.WebLocker, namespace string, key KeyFunc, opts ...Option) func(http.Handler) http.Handler {
-	return LockAll(locker, []Resource{{Namespace: namespace, Key: key}}, opts...)
+	return build(callsite.Caller(), locker, []Resource{{Namespace: namespace, Key: key}}, opts)
 }
 
 // A Resource is one of the things that [LockAll] locks.
@@ -50,7 +50,11 @@ type Resource struct {
 // none, in an order that cannot deadlock. Two resources may name the same
 // lock. Inside the handler, [weblocker.WebLocker.Held] gives each lock.
 func LockAll(locker *weblocker.WebLocker, resources []Resource, opts ...Option) func(http.Handler) http.Handler {
-	g := &gate{locker: locker, resources: slices.Clone(resources)}
+	return build(callsite.Caller(), locker, slices.Clone(resources), opts)
+}
+
+func build(site callsite.Site, locker *weblocker.WebLocker, resources []Resource, opts []Option) func(http.Handler) http.Handler {
+	g := &gate{locker: locker, resources: resources, site: site}
 	if err := g.configure(opts); err != nil {
 		panic(fmt.Errorf("weblock/middleware: %w", err))
 	}
@@ -70,6 +74,7 @@ type gate struct {
 	config
 	locker    *weblocker.WebLocker
 	resources []Resource
+	site      callsite.Site
 }
 
 // serve follows one request: name the locks, read the body, queue, run, answer.
@@ -127,19 +132,17 @@ func (g *gate) keys(r *http.Request) ([]weblocker.Key, error) {
 		if err != nil {
 			return nil, err
 		}
-		// Some routers hand out views of a buffer that they reuse, and the id
-		// outlives the request in queues and background releases.
-		keys[i] = weblocker.Key{Namespace: resource.Namespace, ID: strings.Clone(id)}
+		keys[i] = weblocker.Key{Namespace: resource.Namespace, ID: id}
 	}
 	return keys, nil
 }
 
 func (g *gate) run(r *http.Request, keys []weblocker.Key, fn func(context.Context) error) error {
-	opts := g.lockOptionsFor(r.Method)
+	ctx, opts := callsite.WithRoute(r.Context(), g.site), g.lockOptionsFor(r.Method)
 	if len(keys) == 1 {
-		return g.locker.RunWithLock(r.Context(), keys[0].Namespace, keys[0].ID, fn, opts...)
+		return g.locker.RunWithLock(ctx, keys[0].Namespace, keys[0].ID, fn, opts...)
 	}
-	return g.locker.RunWithLocks(r.Context(), keys, fn, opts...)
+	return g.locker.RunWithLocks(ctx, keys, fn, opts...)
 }
 
 // notAcquired refuses the request, or runs it unlocked if the user chose that for outages.

@@ -3,8 +3,6 @@ package weblocker
 import (
 	"context"
 	"log/slog"
-	"runtime"
-	"strconv"
 )
 
 func (s *settings) log() *slog.Logger {
@@ -33,7 +31,7 @@ func (c *call) logEvent(e Event) {
 	}
 	if e.warning() {
 		level = slog.LevelWarn
-		attrs = append(attrs, slog.String("caller", c.place()))
+		attrs = append(attrs, slog.String("caller", c.site.Place(c.ctx)))
 		switch e.Kind {
 		case EventSlow:
 			message = "weblock: slow holder"
@@ -48,12 +46,6 @@ func (c *call) logEvent(e Event) {
 
 func keyAttrs(key Key) []slog.Attr {
 	return []slog.Attr{slog.String("namespace", printable(key.Namespace)), slog.String("id", printable(key.ID))}
-}
-
-// place is the file and line that asked for the lock.
-func (c *call) place() string {
-	frame, _ := runtime.CallersFrames([]uintptr{c.pc}).Next()
-	return frame.File + ":" + strconv.Itoa(frame.Line)
 }
 
 // ReportUnlocked logs and counts work that goes ahead without its lock, because

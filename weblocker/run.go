@@ -2,8 +2,9 @@ package weblocker
 
 import (
 	"context"
-	"runtime"
 	"time"
+
+	"github.com/weblock/weblock/internal/callsite"
 )
 
 // RunWithLock waits its turn for the lock, runs fn once on the caller's
@@ -15,7 +16,7 @@ import (
 // If fn did not run, the error matches [ErrNotAcquired]. If the lease ended
 // before fn did, it matches [ErrLockLost] and fn's error. Otherwise it is fn's.
 func (l *WebLocker) RunWithLock(ctx context.Context, namespace, id string, fn func(context.Context) error, opts ...LockOption) error {
-	return l.newWaiter(ctx, Key{namespace, id}, caller(), opts).run(fn)
+	return l.newWaiter(ctx, Key{namespace, id}, callsite.Caller(), opts).run(fn)
 }
 
 // Run is [WebLocker.RunWithLock] for work that returns a value. If fn ran, its
@@ -29,7 +30,7 @@ func Run[T any](ctx context.Context, l *WebLocker, namespace, id string, fn func
 			return err
 		}
 	}
-	err := l.newWaiter(ctx, Key{namespace, id}, caller(), opts).run(work)
+	err := l.newWaiter(ctx, Key{namespace, id}, callsite.Caller(), opts).run(work)
 	return result, err
 }
 
@@ -37,7 +38,7 @@ func Run[T any](ctx context.Context, l *WebLocker, namespace, id string, fn func
 // fit in one function. The caller must [Lock.Release] it. ctx bounds only the
 // wait, and any error matches [ErrNotAcquired].
 func (l *WebLocker) Acquire(ctx context.Context, namespace, id string, opts ...LockOption) (*Lock, error) {
-	w := l.newWaiter(ctx, Key{namespace, id}, caller(), opts)
+	w := l.newWaiter(ctx, Key{namespace, id}, callsite.Caller(), opts)
 	w.detached = true
 	return w.acquire()
 }
@@ -74,8 +75,8 @@ func (w *waiter) acquire() (*Lock, error) {
 	return held.begin(), nil
 }
 
-func (l *WebLocker) newWaiter(ctx context.Context, key Key, pc uintptr, opts []LockOption) *waiter {
-	w := &waiter{call: call{core: l.core, ctx: ctx, target: target{Key: key}, terms: l.termsFor(opts), pc: pc, start: time.Now()}}
+func (l *WebLocker) newWaiter(ctx context.Context, key Key, site callsite.Site, opts []LockOption) *waiter {
+	w := &waiter{call: call{core: l.core, ctx: ctx, target: target{Key: key}, terms: l.termsFor(opts), site: site, start: time.Now()}}
 	w.deadline = after(w.start, w.maxWait)
 	if w.noWait() {
 		w.deadline = w.start.Add(w.core.commandTimeout)
@@ -96,11 +97,4 @@ func (w *waiter) check() error {
 	w.value, w.serial = w.core.signer.Sign(w.start, w.mode(), w.meta)
 	w.watch()
 	return w.ctx.Err()
-}
-
-// caller returns the place that called the function that calls it.
-func caller() uintptr {
-	var pc [1]uintptr
-	runtime.Callers(3, pc[:])
-	return pc[0]
 }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/weblock/weblock/internal/callsite"
 )
 
 const maxKeys = 1000
@@ -18,7 +20,7 @@ const maxKeys = 1000
 // them all, and the first are kept alive until the last is taken. Losing any
 // cancels fn. Use [WebLocker.Held] for each key's [Lock]. It refuses [WithTakeover].
 func (l *WebLocker) RunWithLocks(ctx context.Context, keys []Key, fn func(context.Context) error, opts ...LockOption) (err error) {
-	whole := l.newWaiter(ctx, Key{}, caller(), opts)
+	whole := l.newWaiter(ctx, Key{}, callsite.Caller(), opts)
 	targets, err := whole.order(keys)
 	if err != nil {
 		return whole.refuse(err)

@@ -73,7 +73,7 @@ func (l *lease) describe() (LocalHolder, bool) {
 	if l == nil {
 		return LocalHolder{}, false
 	}
-	h := LocalHolder{Holder: describeHolder(l.value), Place: l.place()}
+	h := LocalHolder{Holder: describeHolder(l.value), Place: l.site.Place(l.ctx)}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := time.Now()

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/weblock/weblock/internal/callsite"
 	"github.com/weblock/weblock/internal/protocol"
 )
 
@@ -17,7 +18,7 @@ type call struct {
 	*terms
 	start    time.Time
 	deadline time.Time
-	pc       uintptr // where it was called from
+	site     callsite.Site
 	serial   uint64
 	detached bool // the lock outlives ctx, as with Acquire
 	pinned   bool // kept alive while the call waits for further keys
