@@ -98,6 +98,7 @@ func (w *world) connect(name string, opts ...weblocker.Option) *process {
 	if w.bug.request != nil && len(opts) > 0 {
 		p.client.AddHook(rewriter(w.bug.request))
 	}
+	p.warmUp() // first, since go-redis's Conn races with other users of a new client
 	var err error
 	p.locker, err = weblocker.New(p.client, append(opts, weblocker.WithIdentity(name), weblocker.WithLogger(slog.New(slog.DiscardHandler)))...)
 	if err != nil {
@@ -114,7 +115,6 @@ func (w *world) boot() *process {
 		weblocker.WithTicketTTL(w.ticketTTL), weblocker.WithCommandTimeout(w.commandTimeout), weblocker.WithJitter(w.jitter),
 		weblocker.WithMaxWaiters(w.maxWaiters), weblocker.WithObserver(w.observe))
 	w.locked(func() { w.all[serial] = p })
-	p.warmUp()
 	time.Sleep(time.Nanosecond) // for the subscription
 	p.link.SetDelay(w.roundTrip / 2)
 	w.expose(p, newDice(w.seed, uint64(1+serial)))
