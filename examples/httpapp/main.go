@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/weblock/weblock/admin"
 	"github.com/weblock/weblock/middleware"
 	"github.com/weblock/weblock/weblocker"
 )
@@ -54,6 +55,7 @@ func run(addr, redisURL string, pause time.Duration) error {
 	mux.HandleFunc("POST /unlocked/projects/{id}/edits", projects.edit) // the bug, for comparison
 	mux.HandleFunc("GET /projects/{id}", projects.show)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	mux.Handle("/debug/locks", admin.Handler(locker)) // read-only; in production, keep it off the public port
 	mux.HandleFunc("GET /{$}", page)
 
 	server := &http.Server{Addr: addr, Handler: mux, ReadTimeout: 30 * time.Second}
