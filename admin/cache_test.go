@@ -33,9 +33,9 @@ func TestASurveyRestsInProportionToItsCost(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			c, next := numbered(t, took)
 			next()
-			time.Sleep(rest - 1)
+			time.Sleep(rest - time.Millisecond)
 			equal(t, "during the rest", next(), 1)
-			time.Sleep(2)
+			time.Sleep(2 * time.Millisecond)
 			c.mu.Lock()
 			kept := c.current != nil
 			c.mu.Unlock()

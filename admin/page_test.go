@@ -58,7 +58,7 @@ func TestPageFreesAStuckLock(t *testing.T) {
 	hold(t, there, "508", weblocker.WithShared(), route("GET /history"))
 
 	p := browsertest.Open(t, listen(t, patient(here, anyone, WithSlowThreshold(time.Minute))).URL)
-	p.Resize(1200, 500)
+	p.Resize(1200, 520)
 	awaitText(p, "#totals", "4 locks · 5 holders")
 	equal(t, "the first lock", p.Text(".name"), "project:42")
 	contains(t, p.Text("tr.slow"), "worker-3 pid 7", "job=export", "slow", "≤ 4 m")
@@ -68,7 +68,7 @@ func TestPageFreesAStuckLock(t *testing.T) {
 	p.Resize(400, 800)
 	equal(t, "overflow on a phone", browsertest.Eval[bool](p, overflows), false)
 	p.Screenshot("admin-phone")
-	p.Resize(1200, 500)
+	p.Resize(1200, 520)
 
 	p.Click(".release")
 	contains(t, p.Text("#confirm"), "project:42", "worker-3")
