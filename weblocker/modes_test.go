@@ -3,6 +3,7 @@ package weblocker_test
 import (
 	"context"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/weblock/weblock/internal/faultlink"
@@ -282,5 +283,28 @@ func TestTakeoverOfAHungRedisEndsInTime(t *testing.T) {
 		w.refused(p.RunWithLock(context.Background(), ns, id, nothing, wl.WithTakeover(), wl.WithMaxWait(time.Second)), wl.ErrUnavailable)
 		w.took(start, 3*time.Second, 3*time.Second)
 		w.emptied()
+	})
+}
+
+func TestGrantThatOutrunsTheReplyIsConfirmedAtOnce(t *testing.T) {
+	simulated(t, func(w *world) {
+		two := wl.WithLimit(2)
+		other, p := w.process().hold(two), w.process(neverPoll...)
+		// The first waiter's second request carries both: it seats one and files the other.
+		p.link.Once(stepRequest("claim"), faultlink.Fault{Error: "LOADING wait"})
+		both := p.link.Once(stepRequest("claim"), faultlink.Fault{Reply: faultlink.Hold})
+		first := p.start(two, wl.WithBackoff(time.Second, time.Second))
+		second := p.startWith(func(ctx context.Context, _ func(context.Context) error) error {
+			_, err := p.Acquire(ctx, ns, id, two)
+			return err
+		})
+		await(w, both.Answered, "the request for both")
+		w.ok(other.finish())
+		synctest.Wait()
+		start := time.Now()
+		both.Release()
+		first.enters()
+		w.ok(second.finish())
+		w.took(start, 0, 0)
 	})
 }

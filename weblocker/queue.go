@@ -104,6 +104,9 @@ func (q *queue) push(w *waiter) {
 }
 
 func (q *queue) remove(w *waiter) {
+	if w.poked { // it was to poll for those behind it too
+		w.next.poke()
+	}
 	if w.prev == nil {
 		q.first = w.next
 	} else {
