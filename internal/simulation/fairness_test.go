@@ -45,7 +45,7 @@ func (h *history) mayPass(first, later *claim) bool {
 	case first.sharesWith(later.job) && (troubled || first.served <= later.served+h.slack()):
 		return true // they entered together
 	case first.proc != later.proc:
-		return troubled || later.barging || later.queued-first.queued <= h.roundTrip
+		return troubled || later.barging || later.queued-first.queued <= h.tie()
 	}
 	// Those who enter together can all be seated, and one's short lease run out unused.
 	return troubled && first.limit != 1 && later.served-first.queued >= min(first.ttl, h.ticketTTL)-ms
@@ -139,7 +139,7 @@ func (h *history) heldUp(k *claim, claims []*claim, at time.Duration) bool {
 	for _, other := range claims {
 		holding := other.won && other.served <= at && at < h.keptUntil(other)
 		waiting := other.queued <= at && at < min(other.served, other.proc.died)
-		ahead := other.queued <= k.queued+h.roundTrip || k.barging
+		ahead := other.queued <= k.queued+h.tie() || k.barging
 		switch {
 		case other == k:
 		case waiting && ahead && (other.queued < k.queued || other.proc != k.proc), holding && !other.sharesWith(k.job):

@@ -171,6 +171,7 @@ const (
 // overhear learns from a request what no reply is sure to tell.
 func (w *world) overhear(p *process, args []string, fault faultlink.Fault) {
 	if !isLockCommand(args[0]) {
+		w.note(nil, "%s sends %s%s", p.name, args[0], describe(fault))
 		return
 	}
 	shown := args

@@ -21,7 +21,7 @@ import (
 
 const (
 	clientTimeout = 3 * time.Second
-	poolSize      = 8
+	poolSize      = 6
 	// doomsday is longer than any plan's work and leases, end to end.
 	doomsday = time.Hour
 )
@@ -98,7 +98,6 @@ func (w *world) connect(name string, opts ...weblocker.Option) *process {
 	if w.bug.request != nil && len(opts) > 0 {
 		p.client.AddHook(rewriter(w.bug.request))
 	}
-	p.warmUp() // first, since go-redis's Conn races with other users of a new client
 	var err error
 	p.locker, err = weblocker.New(p.client, append(opts, weblocker.WithIdentity(name), weblocker.WithLogger(slog.New(slog.DiscardHandler)))...)
 	if err != nil {
@@ -107,7 +106,7 @@ func (w *world) connect(name string, opts ...weblocker.Option) *process {
 	return p
 }
 
-// boot starts a process, in no time.
+// boot starts a process, in a few nanoseconds.
 func (w *world) boot() *process {
 	var serial int
 	w.locked(func() { serial, w.all = len(w.all), append(w.all, nil) })
@@ -115,19 +114,26 @@ func (w *world) boot() *process {
 		weblocker.WithTicketTTL(w.ticketTTL), weblocker.WithCommandTimeout(w.commandTimeout), weblocker.WithJitter(w.jitter),
 		weblocker.WithMaxWaiters(w.maxWaiters), weblocker.WithObserver(w.observe))
 	w.locked(func() { w.all[serial] = p })
-	time.Sleep(time.Nanosecond) // for the subscription
+	p.link.SetDelay(time.Nanosecond)
+	p.warmUp()
+	time.Sleep(20 * time.Nanosecond) // for the subscription
 	p.link.SetDelay(w.roundTrip / 2)
 	w.expose(p, newDice(w.seed, uint64(1+serial)))
 	return p
 }
 
-// warmUp fills the pool, because a handshake adds round trips that order does not allow for.
+// warmUp fills go-redis's two pools, for commands and for pipelines, because a
+// handshake adds round trips that order does not allow for.
 func (p *process) warmUp() {
+	ctx := context.Background()
+	var pings sync.WaitGroup
 	for range poolSize {
-		conn := p.client.Conn()
-		defer conn.Close()
-		conn.Ping(context.Background())
+		pings.Go(func() { p.client.Ping(ctx) })
+		pings.Go(func() {
+			_, _ = p.client.Pipelined(ctx, func(pipe redis.Pipeliner) error { return pipe.Ping(ctx).Err() })
+		})
 	}
+	pings.Wait()
 }
 
 // loadScripts spares the first requests a NOSCRIPT, for the same reason.
