@@ -98,9 +98,9 @@ func (c *core) learn(name string, reply protocol.Reply, err error) {
 	}
 }
 
-// clearPlaceholder follows a shared or limited grant that came in a message.
-// Redis holds later waiters back until it hears who is next here.
-func (c *core) clearPlaceholder(q *queue) {
+// nameNext tells Redis who is next here, after a shared or limited win. If that
+// came in a message, Redis holds later waiters back until it hears.
+func (c *core) nameNext(q *queue) {
 	if q.first != nil {
 		q.first.poke()
 	} else {

@@ -17,10 +17,21 @@ func (c *core) Granted(name string, g protocol.Grant) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	w := c.owner(name, g.Value, g.Lease)
-	if w != nil && w.held == nil && (w.grant.Value == "" || !g.Sent.Before(w.grant.Sent)) {
-		w.grant = g
-		w.signal()
+	if w == nil || w.q == nil {
+		return
 	}
+	if w.held != nil {
+		if g.Pushed && !w.exclusive() { // a reply told it first
+			c.nameNext(w.q)
+		}
+		return
+	}
+	pushed := g.Pushed || w.grant.Pushed
+	if w.grant.Value == "" || !g.Sent.Before(w.grant.Sent) {
+		w.grant = g
+	}
+	w.grant.Pushed = pushed
+	w.signal()
 }
 
 // Uncertain cleans up after a value, unless its waiter is still there to do so.

@@ -141,8 +141,8 @@ func (q *queue) admit(w *waiter, g protocol.Grant, now time.Time) *lease {
 		return w.held
 	}
 	q.refused = false
-	if g.Pushed {
-		w.core.clearPlaceholder(q)
+	if g.Pushed || q.first != nil && q.first.barging {
+		w.core.nameNext(q)
 	}
 	w.core.advance(q)
 	return w.held

@@ -8,7 +8,7 @@ import (
 
 // The step script's short replies.
 const (
-	replyFreed    = 1 // and nobody was waiting
+	replyFreed    = 1 // and the line was empty
 	replyHandedOn = 2 // to the first of the line, for a short lease
 )
 
@@ -69,8 +69,9 @@ func (s *Server) stepCall(verb string, r *Request, helpers bool) *call {
 		return newScriptCall(stepScript, r.Key, lane, keys, args...)
 	}
 	args = append(args, s.cfg.TicketTTL.Milliseconds(), millisecondsUp(r.Rest))
+	now := time.Now() // not r.Sent, which may be from before a refused SET NX
 	for _, t := range r.Line {
-		args = append(args, t.Value, t.TTL.Milliseconds(), r.Sent.Sub(t.Since).Microseconds(), int(t.Mode), flagWords[t.Flags])
+		args = append(args, t.Value, t.TTL.Milliseconds(), now.Sub(t.Since).Microseconds(), int(t.Mode), flagWords[t.Flags])
 		if t.Flags&Whole != 0 {
 			lane = s.t.durable(lane)
 		}

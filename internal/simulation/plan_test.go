@@ -55,8 +55,10 @@ func (p *plan) String() string {
 // and is well short of the first poll.
 func (p *plan) slack() time.Duration { return 6 * p.roundTrip }
 
-// tie is how close two arrivals must be to go in either order. Places are whole microseconds.
-func (p *plan) tie() time.Duration { return p.roundTrip + 2*time.Microsecond }
+// tie is how close two arrivals must be to go in either order. A newcomer's
+// ticket follows its refused SET NX by a round trip, and may wait for up to another
+// behind the batches in flight. Places are whole microseconds.
+func (p *plan) tie() time.Duration { return 2*p.roundTrip + 2*time.Microsecond }
 
 func (p *plan) longestPoll() time.Duration { return p.ticketTTL / 3 }
 
