@@ -7,6 +7,9 @@ import (
 	"github.com/weblock/weblock/internal/protocol"
 )
 
+// maxSpareQueues are kept for reuse, since an uncontended lock makes and drops one.
+const maxSpareQueues = 64
+
 // A queue is the FIFO of this process's callers for one key. Each sleeps on a
 // channel of its own, and only the first talks to Redis. It exists only while
 // somebody here waits or holds. core.mu guards it.
@@ -63,8 +66,7 @@ func (w *waiter) join() error {
 	case c.waiting >= c.maxTotalWaiters:
 		return fmt.Errorf("%w: %d in this process", ErrQueueFull, c.waiting)
 	case q == nil:
-		q = &queue{name: w.name}
-		c.queues[w.name] = q
+		q = c.newQueue(w.name)
 	}
 	q.push(w)
 	c.live[w.value] = w
@@ -198,7 +200,21 @@ func (c *core) advance(q *queue) {
 		w.signal()
 	} else if q.length == 0 && q.holders == 0 {
 		delete(c.queues, q.name)
+		if len(c.spare) < maxSpareQueues {
+			c.spare = append(c.spare, q)
+		}
 	}
+}
+
+func (c *core) newQueue(name string) (q *queue) {
+	if n := len(c.spare); n > 0 {
+		q, c.spare = c.spare[n-1], c.spare[:n-1]
+	} else {
+		q = new(queue)
+	}
+	*q = queue{name: name}
+	c.queues[name] = q
+	return q
 }
 
 func (q *queue) heard() { q.answered, q.fault, q.silent = true, nil, time.Time{} }

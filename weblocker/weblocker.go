@@ -33,6 +33,7 @@ type core struct {
 	mu         sync.Mutex
 	queues     map[string]*queue  // by Redis key; only keys in use
 	live       map[string]*waiter // by value, from arrival until its release is answered
+	spare      []*queue
 	waiting    int
 	lastSent   time.Time
 	sweeps     int  // clean-ups under way

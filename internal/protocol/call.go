@@ -28,8 +28,8 @@ type call struct {
 	expires time.Time // not worth sending after this
 
 	state atomic.Int32
-	done  chan struct{} // signalled for a caller that waits
-	then  func(*call)   // run instead, for one that does not or has left
+	done  chan bool   // signalled for a caller that waits
+	then  func(*call) // run instead, for one that does not or has left
 
 	err    error // redis.Nil is no error
 	resent bool  // an earlier send may have been applied
@@ -104,7 +104,7 @@ func (c *call) record() {
 
 func (c *call) finish() {
 	if c.state.CompareAndSwap(sending, finished) && c.done != nil {
-		c.done <- struct{}{}
+		c.done <- true
 	} else if c.then != nil {
 		c.then(c)
 	}
@@ -117,10 +117,34 @@ type patience struct {
 	stop    <-chan struct{}
 }
 
-// A parking is what a caller waits on. They are pooled.
+// A parking is what a caller waits on. Its timer signals on the same channel as
+// the call, since selecting on a timer costs several times as much.
 type parking struct {
-	done  chan struct{}
+	done  chan bool // true from the call, false from the timer
 	timer *time.Timer
+}
+
+func newParking() *parking {
+	k := &parking{done: make(chan bool, 2)}
+	k.timer = time.AfterFunc(time.Hour, func() { k.done <- false })
+	k.timer.Stop()
+	return k
+}
+
+// wait returns nil once the call has finished, and whether k can be used again.
+func (k *parking) wait(ctx context.Context, p patience) (reusable bool, err error) {
+	k.timer.Reset(time.Until(p.until))
+	select {
+	case finished := <-k.done:
+		if !finished {
+			err = p.expired
+		}
+	case <-ctx.Done():
+		err = ErrInterrupted
+	case <-p.stop:
+		err = ErrInterrupted
+	}
+	return k.timer.Stop() && err == nil, err
 }
 
 // wait returns nil once a value arrives on done.

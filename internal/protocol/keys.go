@@ -15,10 +15,14 @@ const slots = 16384
 // HelperKeys names the queue of tickets and the group of shared or limited
 // holders that belong to a lock.
 func HelperKeys(prefix, key string) (queue, group string) {
-	var digits [8]byte
-	tag := strconv.AppendUint(digits[:0], uint64(slotTags()[Slot(key)]), 10)
-	both := prefix + Reserved + "q{" + string(tag) + "}" + key + prefix + Reserved + "g{" + string(tag) + "}" + key
-	return both[:len(both)/2], both[len(both)/2:]
+	b := append(append(make([]byte, 0, 256), prefix...), Reserved+"q{"...)
+	b = strconv.AppendUint(b, uint64(slotTags()[Slot(key)]), 10)
+	b = append(append(b, '}'), key...)
+	n := len(b)
+	b = append(b, b...) // both names in one allocation
+	b[n+len(prefix)+len(Reserved)] = 'g'
+	both := string(b)
+	return both[:n], both[n:]
 }
 
 // Channel names the pub/sub channel of a locker.

@@ -30,11 +30,11 @@ type lane struct {
 
 	mu       sync.Mutex // guards the rest
 	pending  []*call
-	flights  int  // workers that are awake
-	starting bool // one of them has yet to take its batch
-	parked   []chan struct{}
-	taken    uint64 // batches so far, to tell a stall from a busy lane
-	watching bool   // a stall check is due
+	flights  int         // workers that are awake
+	starting bool        // one of them has yet to take its batch
+	parked   []chan bool // each waits for true, more work, or false, dismissal
+	taken    uint64      // batches so far, to tell a stall from a busy lane
+	watching bool        // a stall check is due
 }
 
 func (l *lane) submit(c *call) bool {
@@ -76,7 +76,7 @@ func (l *lane) start() {
 	l.flights++
 	l.starting = true
 	if n := len(l.parked); n > 0 {
-		l.parked[n-1] <- struct{}{}
+		l.parked[n-1] <- true
 		l.parked = l.parked[:n-1]
 		return
 	}
@@ -84,8 +84,8 @@ func (l *lane) start() {
 }
 
 func (l *lane) work() {
-	wake := make(chan struct{}, 1)
-	idle := time.NewTicker(linger)
+	wake := make(chan bool, 1)
+	idle := time.AfterFunc(linger, func() { l.dismiss(wake) })
 	defer idle.Stop()
 	var bound sendContext
 	defer bound.end()
@@ -102,7 +102,7 @@ func (l *lane) work() {
 }
 
 // take fills batch. With nothing to do it parks the worker, or dismisses it.
-func (l *lane) take(batch []*call, wake chan struct{}) (_ []*call, stay bool) {
+func (l *lane) take(batch []*call, wake chan bool) (_ []*call, stay bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.starting = false
@@ -134,21 +134,25 @@ func (l *lane) take(batch []*call, wake chan struct{}) (_ []*call, stay bool) {
 }
 
 // park reports whether the worker was woken for more work.
-func (l *lane) park(wake chan struct{}, idle *time.Ticker) bool {
+func (l *lane) park(wake chan bool, idle *time.Timer) bool {
+	idle.Reset(linger)
 	select {
-	case <-wake:
-		return true
-	case <-idle.C:
+	case more := <-wake:
+		return more
 	case <-l.t.closed:
+		l.dismiss(wake)
+		return <-wake
 	}
+}
+
+// dismiss does nothing to a worker that start has chosen in the meantime.
+func (l *lane) dismiss(wake chan bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if i := slices.Index(l.parked, wake); i >= 0 {
 		l.parked = slices.Delete(l.parked, i, i+1)
-		return false
+		wake <- false
 	}
-	<-wake // start chose this worker in the meantime
-	return true
 }
 
 // A sendContext bounds go-redis's wait for a connection. One serves many

@@ -40,9 +40,7 @@ func newTransport(client redis.UniversalClient, cfg Config) *transport {
 		closed:     make(chan struct{}),
 	}
 	t.lanes = t.newLanes()
-	t.parkings.New = func() any {
-		return &parking{done: make(chan struct{}, 1), timer: time.NewTimer(t.timeout)}
-	}
+	t.parkings.New = func() any { return newParking() }
 	if c, ok := client.(clusterClient); ok {
 		t.cluster = &cluster{client: c}
 	}
@@ -66,12 +64,14 @@ func (t *transport) patience() patience {
 // function that late returns is run when c finishes; late may be nil.
 func (t *transport) do(ctx context.Context, c *call, p patience, late func() func(*call)) error {
 	park := t.parkings.Get().(*parking)
-	defer t.parkings.Put(park)
 	c.done, c.expires = park.done, p.until
 	if !t.submit(c) {
 		return errBacklog
 	}
-	err := p.wait(ctx, park.done, park.timer)
+	reusable, err := park.wait(ctx, p)
+	if reusable {
+		t.parkings.Put(park)
+	}
 	if err == nil {
 		return c.err
 	}
@@ -84,8 +84,7 @@ func (t *transport) do(ctx context.Context, c *call, p patience, late func() fun
 	if c.state.CompareAndSwap(sending, abandoned) {
 		return err
 	}
-	<-park.done
-	return c.err
+	return c.err // it finished in the meantime
 }
 
 // start sends c without waiting, and runs then, if any, when it has finished.
