@@ -7,7 +7,7 @@ set -euo pipefail
 repo=$(git -C "$(dirname "$0")" rev-parse --show-toplevel)
 module=$(cd "$repo" && go list -m)
 version=v0.0.1
-(cd "$repo" && go mod download all)
+(cd "$repo" && go mod download)
 cache=file://$(go env GOMODCACHE)/cache/download
 
 work=$(mktemp -d)
