@@ -9,13 +9,13 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weblock/weblock/internal/redistest"
+	"github.com/weblock/weblock/internal/transcript"
 	"github.com/weblock/weblock/weblocker"
 )
 
@@ -184,22 +184,7 @@ func awaitLoss(t testing.TB, lock *weblocker.Lock) {
 	equal(t, "the cause", context.Cause(lock.Context()), weblocker.ErrLockLost)
 }
 
-type logBuffer struct {
-	mu   sync.Mutex // guards text
-	text strings.Builder
-}
-
-func (b *logBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *logBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
-}
+type logBuffer struct{ transcript.Buffer }
 
 func (b *logBuffer) option() weblocker.Option {
 	return weblocker.WithLogger(slog.New(slog.NewTextHandler(b, nil)))

@@ -1,20 +1,19 @@
 package middleware_test
 
 import (
-	"bytes"
 	"encoding/json"
 	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/goleak"
 
+	"github.com/weblock/weblock/internal/transcript"
 	"github.com/weblock/weblock/middleware"
 	"github.com/weblock/weblock/weblocker"
 	"github.com/weblock/weblock/weblocker/weblockertest"
@@ -35,11 +34,11 @@ type fixture struct {
 	*weblockertest.Locker
 	t        *testing.T
 	registry *prometheus.Registry
-	log      *logBuffer
+	log      *transcript.Buffer
 }
 
 func newFixture(t *testing.T, opts ...weblocker.Option) *fixture {
-	f := &fixture{t: t, registry: prometheus.NewRegistry(), log: &logBuffer{}}
+	f := &fixture{t: t, registry: prometheus.NewRegistry(), log: &transcript.Buffer{}}
 	f.Locker = weblockertest.New(t, append(opts,
 		weblocker.WithMetrics(f.registry), weblocker.WithLogger(slog.New(slog.NewTextHandler(f.log, nil))))...)
 	return f
@@ -87,23 +86,6 @@ func (f *fixture) wantCount(name string, want float64) {
 		}
 	}
 	f.t.Errorf("there is no %s", name)
-}
-
-type logBuffer struct {
-	mu   sync.Mutex // guards text
-	text bytes.Buffer
-}
-
-func (b *logBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *logBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
 }
 
 var (

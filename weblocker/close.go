@@ -31,7 +31,7 @@ func (l *WebLocker) Close(ctx context.Context) error {
 	err := c.awaitIdle(ctx)
 	if err != nil {
 		for _, held := range c.leases() {
-			held.lose(errClosedUnder)
+			_ = held.lose(errClosedUnder)
 		}
 	}
 	c.store.Close(ctx)

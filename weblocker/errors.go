@@ -80,7 +80,7 @@ type ranError struct{ err error }
 func (e ranError) Error() string { return e.err.Error() }
 
 func (e ranError) Is(target error) bool {
-	return target != ErrNotAcquired && errors.Is(e.err, target) //nolint:errorlint // the very sentinel
+	return target != ErrNotAcquired && errors.Is(e.err, target)
 }
 
 func (e ranError) As(target any) bool { return errors.As(e.err, target) }

@@ -62,7 +62,7 @@ func TestAbandonedAcquireIsUndoneWhenItLands(t *testing.T) {
 func TestRepeatedRequestsHarmNoLaterHolder(t *testing.T) {
 	each(t, func(w *world) {
 		p := w.process(wl.WithTicketTTL(time.Second))
-		w.foreign("theirs")
+		w.foreign()
 		claim := p.link.Once(stepRequest("claim"), faultlink.Fault{Repeat: true})
 		release := p.link.Once(stepRequest("release"), faultlink.Fault{Repeat: true})
 		first, second := p.queue(), p.start()
@@ -138,7 +138,7 @@ func TestFailedReleaseIsSuccessAndIsRetried(t *testing.T) {
 func TestEndOfWaitBlamesTheLastThingKnown(t *testing.T) {
 	simulated(t, func(w *world) {
 		p := w.process(wl.WithMaxWait(5 * time.Second))
-		w.foreign("theirs")
+		w.foreign()
 		poller, behind := p.queue(), p.start(wl.WithMaxWait(time.Second))
 		p.link.Cut()
 		behind.fails(wl.ErrUnavailable)

@@ -67,7 +67,8 @@ func TestListScansOneNamespaceOrAll(t *testing.T) {
 			}
 			w.true(len(found) == want && keys() == 0, "%d locks in %q, want %d", len(found), namespace, want)
 		}
-		for range p.List(w.Context(), "") {
+		for _, err := range p.List(w.Context(), "") {
+			w.ok(err)
 			break // stopping early must not panic
 		}
 		listError := func(p *process, namespace string) (last error) {

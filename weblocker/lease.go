@@ -92,7 +92,7 @@ func (l *lease) tick() {
 	now := time.Now()
 	if !l.validAt(now) {
 		l.mu.Unlock()
-		l.lose(errExpired)
+		_ = l.lose(errExpired)
 		return
 	}
 	slow := !l.slowAt.IsZero() && !now.Before(l.slowAt)

@@ -277,7 +277,7 @@ func TestTakeoverSparesANewHolderAReaderAndAMinimumHold(t *testing.T) {
 func TestTakeoverOfAHungRedisEndsInTime(t *testing.T) {
 	simulated(t, func(w *world) {
 		p := w.process()
-		w.foreign("theirs")
+		w.foreign()
 		p.link.Once(stepRequest("takeover"), faultlink.Fault{Reply: faultlink.Drop})
 		start := time.Now()
 		w.refused(p.RunWithLock(context.Background(), ns, id, nothing, wl.WithTakeover(), wl.WithMaxWait(time.Second)), wl.ErrUnavailable)

@@ -56,7 +56,7 @@ func (c *core) Evicted(_, value string) {
 	}
 	c.mu.Unlock()
 	if held != nil {
-		held.lose(errEvicted)
+		_ = held.lose(errEvicted)
 	}
 }
 

@@ -75,7 +75,7 @@ func TestDeadSubscriptionIsReplacedAndWhatWasMissedFound(t *testing.T) {
 func TestOneSubscriptionAndJunkOnItIsIgnored(t *testing.T) {
 	each(t, func(w *world) {
 		p := w.process(neverPoll...)
-		w.foreign("theirs")
+		w.foreign()
 		j := p.queue()
 		channels := w.redis.PubSubChannels(w.Context(), "*").Val()
 		w.true(len(channels) == 1 && strings.HasPrefix(channels[0], "lock:web:"), "channels %q", channels)

@@ -16,7 +16,7 @@ import (
 func TestOneWaiterPollsAndAllGoInOrder(t *testing.T) {
 	each(t, func(w *world) {
 		p := w.process(wl.WithBackoff(5*time.Millisecond, 5*time.Millisecond))
-		w.foreign("theirs")
+		w.foreign()
 		var jobs []*job
 		for range 10 {
 			jobs = append(jobs, p.start())
@@ -36,7 +36,7 @@ func TestOneWaiterPollsAndAllGoInOrder(t *testing.T) {
 
 func TestPollsBackOffWithJitterAndKeepTheTicketAlive(t *testing.T) {
 	simulated(t, func(w *world) {
-		w.foreign("theirs")
+		w.foreign()
 		pauses := func(opts ...wl.LockOption) (ms []int64) {
 			p := w.process()
 			e := w.refused(p.try(append(opts, wl.WithMaxAttempts(8))...), wl.ErrTimeout)
@@ -226,7 +226,7 @@ func TestLeavingWaiterPassesOnAGrantThatCrossed(t *testing.T) {
 
 func TestLeavingWaiterTakesItsTicket(t *testing.T) {
 	each(t, func(w *world) {
-		w.foreign("theirs")
+		w.foreign()
 		j := w.process(neverPoll...).queue()
 		for _, key := range w.keys() {
 			w.true(w.redis.PTTL(w.Context(), key).Val() > 0, "%q has no TTL", key)

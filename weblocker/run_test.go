@@ -16,6 +16,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/weblock/weblock/internal/faultlink"
+	"github.com/weblock/weblock/internal/redistest"
 	wl "github.com/weblock/weblock/weblocker"
 )
 
@@ -41,7 +43,8 @@ func TestUncontendedLockIsTwoRequestsInOverleafsLayout(t *testing.T) {
 }
 
 func TestNoUpdateIsLostEvenWithOneConnection(t *testing.T) {
-	each(t, func(w *world) {
+	redistest.Each(t, func(t *testing.T, addr string) {
+		w := newWorld(t, faultlink.TCP(addr), false)
 		counter := 0
 		var mu sync.Mutex // only to satisfy the race detector, which cannot see through Redis
 		var wg sync.WaitGroup
@@ -74,7 +77,7 @@ func TestNoUpdateIsLostEvenWithOneConnection(t *testing.T) {
 func TestForeignClientsExcludeAndAreExcluded(t *testing.T) {
 	each(t, func(w *world) {
 		p := w.process()
-		w.foreign("theirs")
+		w.foreign()
 		e := w.refused(p.try(wl.WithNoWait()), wl.ErrLocked)
 		w.true(e.Holder.Value == "theirs" && e.Attempts == 1, "%+v", e)
 		j := p.queue()

@@ -8,7 +8,7 @@ import (
 	"github.com/weblock/weblock/internal/protocol"
 )
 
-// Forever, given to [WithMaxWait] or [WithAutoRenew], sets no limit.
+// Forever sets no limit, when given to [WithMaxWait] or [WithAutoRenew].
 const Forever time.Duration = math.MaxInt64
 
 const (

@@ -1,7 +1,6 @@
 package weblocker_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +19,7 @@ import (
 
 	"github.com/weblock/weblock/internal/faultlink"
 	"github.com/weblock/weblock/internal/redistest"
+	"github.com/weblock/weblock/internal/transcript"
 	wl "github.com/weblock/weblock/weblocker"
 )
 
@@ -71,7 +71,8 @@ func newWorld(t *testing.T, dial faultlink.Dialer, exact bool) *world {
 func (w *world) client(edit func(*redis.Options)) (*redis.Client, *faultlink.Link) {
 	link := faultlink.New(w.dial)
 	w.Cleanup(link.Close)
-	options := &redis.Options{Addr: "127.0.0.1:0", Dialer: link.Dial, ReadTimeout: time.Minute, DialerRetries: 1}
+	// Nobody may wait for the pool on a fake clock: go-redis shares those timers between tests.
+	options := &redis.Options{Addr: "127.0.0.1:0", Dialer: link.Dial, ReadTimeout: time.Minute, DialerRetries: 1, PoolSize: 256, PipelinePoolSize: 256}
 	if edit != nil {
 		edit(options)
 	}
@@ -86,9 +87,9 @@ type process struct {
 	w        *world
 	link     *faultlink.Link
 	registry *prometheus.Registry
+	log      transcript.Buffer
 
-	mu     sync.Mutex // guards the rest
-	log    bytes.Buffer
+	mu     sync.Mutex // guards events
 	events []wl.Event
 }
 
@@ -116,7 +117,7 @@ func (w *world) processOn(client *redis.Client, link *faultlink.Link, opts ...wl
 	p := &process{w: w, link: link, registry: prometheus.NewRegistry()}
 	locker, err := wl.New(client, append([]wl.Option{
 		wl.WithMetrics(p.registry), wl.WithObserver(p.observe), wl.WithMaxWait(patience),
-		wl.WithLogger(slog.New(slog.NewTextHandler(p, &slog.HandlerOptions{Level: slog.LevelDebug}))),
+		wl.WithLogger(slog.New(slog.NewTextHandler(&p.log, &slog.HandlerOptions{Level: slog.LevelDebug}))),
 	}, opts...)...)
 	w.ok(err)
 	p.WebLocker = locker
@@ -129,17 +130,7 @@ func (w *world) processOn(client *redis.Client, link *faultlink.Link, opts ...wl
 	return p
 }
 
-func (p *process) Write(line []byte) (int, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.log.Write(line)
-}
-
-func (p *process) logged() string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.log.String()
-}
+func (p *process) logged() string { return p.log.String() }
 
 func (p *process) observe(_ context.Context, e wl.Event) {
 	p.mu.Lock()
@@ -292,7 +283,7 @@ func (j *job) passes() {
 }
 
 // fails waits for the call to end with reason, without its work having run.
-func (j *job) fails(reason error) *wl.AcquireError {
+func (j *job) fails(reason error) wl.AcquireError {
 	j.w.Helper()
 	select {
 	case <-j.entered:
@@ -373,7 +364,7 @@ var reasons = []error{
 }
 
 // refused checks that err matches ErrNotAcquired and exactly one reason.
-func (w *world) refused(err, reason error) *wl.AcquireError {
+func (w *world) refused(err, reason error) wl.AcquireError {
 	w.Helper()
 	w.is(err, wl.ErrNotAcquired)
 	for _, r := range reasons {
@@ -381,7 +372,7 @@ func (w *world) refused(err, reason error) *wl.AcquireError {
 	}
 	e, ok := errors.AsType[*wl.AcquireError](err)
 	w.true(ok, "%v is no AcquireError", err)
-	return e
+	return *e
 }
 
 // took checks the time since start. On a real clock only the lower bound is sound.
@@ -394,8 +385,8 @@ func (w *world) took(start time.Time, least, most time.Duration) {
 func (w *world) value() string      { return w.redis.Get(w.Context(), lockKey).Val() }
 func (w *world) ttl() time.Duration { return w.redis.PTTL(w.Context(), lockKey).Val() }
 func (w *world) keys() []string     { return w.redis.Keys(context.Background(), "*").Val() }
-func (w *world) foreign(value string) {
-	w.ok(w.redis.Set(w.Context(), lockKey, value, time.Hour).Err())
+func (w *world) foreign() {
+	w.ok(w.redis.Set(w.Context(), lockKey, "theirs", time.Hour).Err())
 }
 
 func (w *world) emptied() {

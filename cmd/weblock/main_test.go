@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"flag"
@@ -13,13 +12,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weblock/weblock/internal/redistest"
+	"github.com/weblock/weblock/internal/transcript"
 	"github.com/weblock/weblock/weblocker"
 )
 
@@ -125,7 +124,7 @@ type process struct {
 	t              *testing.T
 	cmd            *exec.Cmd
 	stdin          io.WriteCloser
-	stdout, stderr transcript
+	stdout, stderr transcript.Buffer
 	lagging        bool // its output may arrive after its end
 	done           chan struct{}
 }
@@ -185,24 +184,6 @@ func (p *process) write(text string) *process {
 	_, err := io.WriteString(p.stdin, text)
 	redistest.Must(p.t, err)
 	return p
-}
-
-// A transcript is output that can be read while it grows.
-type transcript struct {
-	mu   sync.Mutex // guards text
-	text bytes.Buffer
-}
-
-func (t *transcript) Write(p []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.Write(p)
-}
-
-func (t *transcript) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.String()
 }
 
 func decode[T lockJSON | []lockJSON | releaseJSON | doctorJSON](p *process) (value T) {

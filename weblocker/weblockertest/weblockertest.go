@@ -53,8 +53,9 @@ func connect(t testing.TB, server *miniredis.Miniredis, opts []weblocker.Option)
 	t.Helper()
 	link := faultlink.New(faultlink.Via(server.Dial))
 	t.Cleanup(link.Close)
-	// The address is never dialled. A name would be looked up, which synctest cannot do.
-	client := redis.NewClient(&redis.Options{Addr: "127.0.0.1:0", Dialer: link.Dial})
+	// Under synctest go-redis must neither look up a name nor wait for its pool, whose
+	// timers it shares between tests. The address is never dialled.
+	client := redis.NewClient(&redis.Options{Addr: "127.0.0.1:0", Dialer: link.Dial, PoolSize: 256, PipelinePoolSize: 256})
 	t.Cleanup(func() { _ = client.Close() })
 	locker, err := weblocker.New(client, opts...)
 	if err != nil {
