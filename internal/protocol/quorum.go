@@ -188,6 +188,7 @@ func (q *Quorum) Extend(ctx context.Context, key, value string, _ Mode, ttl time
 	votes, err := q.ask(ctx, q.patience(), question{
 		call:  func() *call { return newScriptCall(extendScript, key, urgent, 1, key, value, ttl.Milliseconds()) },
 		agree: held,
+		grace: time.Second, // nobody is queued behind this answer, and a hasty one is only an error
 		after: func(v *voter, c *call, carried bool) {
 			if carried && ttl > 0 && c.err == nil && !held(c) {
 				q.refill(v, key, value, ttl)

@@ -13,6 +13,8 @@ type question struct {
 	agree func(*call) bool
 	// thorough goes on past a majority, to hear every voter that is not overdue.
 	thorough bool
+	// grace is added to the time that a silent voter gets.
+	grace time.Duration
 	// after sees every call once the result is known, late ones included.
 	after func(v *voter, c *call, carried bool)
 }
@@ -103,7 +105,7 @@ func (r *round) plan(p patience) (_ patience, known bool) {
 	}
 	var last time.Time
 	for i, c := range r.answers {
-		if overdue := r.q.voters[i].overdue(r.sent, r.took); c == nil && overdue.After(last) {
+		if overdue := r.q.voters[i].overdue(r.sent, r.took).Add(r.grace); c == nil && overdue.After(last) {
 			last = overdue
 		}
 	}
