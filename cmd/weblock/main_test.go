@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -38,6 +39,10 @@ func TestMain(m *testing.M) {
 		panic(fmt.Sprintf("go build: %v\n%s", err, out))
 	}
 	_ = flag.Set("test.parallel", "6") // the tests mostly wait; the command line can still override it
+	if signal.Ignored(os.Interrupt) {
+		// A background job ignores it, and so would our children. They do not inherit a handler.
+		signal.Notify(make(chan os.Signal, 1), os.Interrupt)
+	}
 	m.Run()
 }
 
