@@ -154,15 +154,17 @@ func (q *Quorum) Release(r Request) (Reply, error) {
 func (q *Quorum) Evict(ctx context.Context, key, value string) (bool, error) {
 	owner := ownerChannel(q.cfg.Prefix, value)
 	votes, err := q.ask(ctx, q.patience(), question{
-		call:  func() *call { return q.releaseCall(key, value, verbEvict, owner, 0) },
-		agree: released,
+		call:     func() *call { return q.releaseCall(key, value, verbEvict, owner, 0) },
+		agree:    released,
+		thorough: true,
 		after: func(v *voter, c *call, carried bool) {
 			if c.err != nil && carried { // an eviction that failed must not go on in silence
 				v.owe(key, value)
 			}
 		},
 	})
-	return votes.yes > 0 && !q.blocks(votes.no), err
+	// One server is enough: its message can make the owner release on the others first.
+	return votes.yes > 0, err
 }
 
 // released allows for an earlier send, whose reply was lost.
