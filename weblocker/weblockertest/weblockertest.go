@@ -53,9 +53,9 @@ func connect(t testing.TB, server *miniredis.Miniredis, opts []weblocker.Option)
 	t.Helper()
 	link := faultlink.New(faultlink.Via(server.Dial))
 	t.Cleanup(link.Close)
-	// Under synctest go-redis must neither look up a name nor wait for its pool, whose
-	// timers it shares between tests. The address is never dialled.
-	client := redis.NewClient(&redis.Options{Addr: "127.0.0.1:0", Dialer: link.Dial, PoolSize: 256, PipelinePoolSize: 256})
+	// Under synctest go-redis must not look up a name, wait for its pool (it shares those
+	// timers between tests) or pause to redial after the end. The address is never dialled.
+	client := redis.NewClient(&redis.Options{Addr: "127.0.0.1:0", Dialer: link.Dial, PoolSize: 256, PipelinePoolSize: 256, DialerRetries: 1})
 	t.Cleanup(func() { _ = client.Close() })
 	locker, err := weblocker.New(client, opts...)
 	if err != nil {
