@@ -40,8 +40,8 @@ var (
 	// error of extending or checking a released lock.
 	ErrReleased = errors.New("weblock: lock released")
 	// ErrReleaseFailed means that the work was protected but Redis could not be
-	// told of the release, which is retried in the background. Only
-	// [Lock.Release] returns it.
+	// told of the release, which is retried in the background unless the fault
+	// is a lasting one. Only [Lock.Release] returns it.
 	ErrReleaseFailed = errors.New("weblock: release failed")
 )
 

@@ -75,6 +75,9 @@ func (s *settings) resolve(key Key) (target, error) {
 	if name == "" || strings.HasPrefix(name, s.prefix+protocol.Reserved) {
 		return target{}, fmt.Errorf("%w: the key function returned %.140q, which is empty or reserved", ErrInvalidKey, name)
 	}
+	if tag, tagged := protocol.HashTag(s.prefix); tagged && protocol.Slot(name) != protocol.Slot(s.prefix) {
+		return target{}, fmt.Errorf("%w: the key function returned %.140q, which lacks the prefix's hash tag {%s}", ErrInvalidKey, name, tag)
+	}
 	return target{key, strings.Clone(name)}, nil
 }
 

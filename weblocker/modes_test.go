@@ -308,3 +308,17 @@ func TestGrantThatOutrunsTheReplyIsConfirmedAtOnce(t *testing.T) {
 		w.took(start, 0, 0)
 	})
 }
+
+func TestReadersUnderAnotherPrefixAreRespected(t *testing.T) {
+	each(t, func(w *world) {
+		sameKey := wl.WithKeyFunc(func(_, _ string) string { return lockKey })
+		reader, p := w.process(sameKey, wl.WithKeyPrefix("a:")).hold(wl.WithShared()), w.process(sameKey, wl.WithKeyPrefix("b:"))
+		w.refused(p.try(wl.WithNoWait()), wl.ErrLocked)
+		w.refused(p.try(wl.WithNoWait(), wl.WithShared()), wl.ErrLocked)
+		info, err := p.Inspect(w.Context(), ns, id)
+		w.true(err == nil && info.Held(), "%+v: %v", info, err)
+		n, err := p.ForceRelease(w.Context(), ns, id)
+		w.true(n == 1 && err == nil, "evicted %d: %v", n, err)
+		w.is(reader.finish(), wl.ErrLockLost)
+	})
+}

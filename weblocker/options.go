@@ -42,14 +42,15 @@ type settings struct {
 
 // WithKeyPrefix sets what every key and channel starts with. The default is
 // "lock:web:". Braces in it must form a whole hash tag, which puts every lock in
-// one cluster slot.
+// one cluster slot, and which a key function's keys must then have too.
 func WithKeyPrefix(prefix string) Option {
 	return option(func(s *settings) { s.prefix = prefix })
 }
 
 // WithKeyFunc names each lock's key in another system's layout, so that the two
 // exclude each other. Calls that map to one key share one lock. Helper keys keep
-// the prefix. Locks named this way cannot be listed.
+// the prefix, so lockers share a queue and a group of readers only if they share
+// that too. Locks named this way cannot be listed.
 func WithKeyFunc(name func(namespace, id string) string) Option {
 	return option(func(s *settings) { s.keyFunc = name })
 }

@@ -80,3 +80,11 @@ func TestWithSharesQueuesAndMergesMetadata(t *testing.T) {
 		w.true(!strings.Contains(p.acquire().Value(), "%1B"), "one call's metadata reached the next")
 	})
 }
+
+func TestKeyFuncMustKeepThePrefixesHashTag(t *testing.T) {
+	simulated(t, func(w *world) {
+		p := w.process(wl.WithKeyPrefix("{app}:"), wl.WithKeyFunc(func(_, id string) string { return id }))
+		w.refused(p.RunWithLock(w.Context(), ns, "locks/1", nothing), wl.ErrInvalidKey)
+		w.ok(p.RunWithLock(w.Context(), ns, "locks/{app}/1", nothing))
+	})
+}

@@ -20,7 +20,8 @@ type Reentry int
 
 const (
 	// ReentryWait queues like any other caller, and so times out unless the
-	// outer lock ends. It is the default.
+	// outer lock ends. A reader enters again at once, but only while no writer
+	// is waiting. It is the default.
 	ReentryWait Reentry = iota
 	// ReentryJoin runs inside the outer lease, on its terms. The lock is
 	// released when the last one inside has returned.

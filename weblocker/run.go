@@ -78,9 +78,6 @@ func (w *waiter) acquire() (*Lock, error) {
 func (l *WebLocker) newWaiter(ctx context.Context, key Key, site callsite.Site, opts []LockOption) *waiter {
 	w := &waiter{call: call{core: l.core, ctx: ctx, target: target{Key: key}, terms: l.termsFor(opts), site: site, start: time.Now()}}
 	w.deadline = after(w.start, w.maxWait)
-	if w.noWait() {
-		w.deadline = w.start.Add(w.core.commandTimeout)
-	}
 	return w
 }
 
@@ -93,6 +90,9 @@ func (w *waiter) check() error {
 	w.target = t
 	if err := w.core.checkTerms(w.terms); err != nil {
 		return err
+	}
+	if w.noWait() {
+		w.deadline = w.start.Add(w.core.commandTimeout) // for each of several keys
 	}
 	w.value, w.serial = w.core.signer.Sign(w.start, w.mode(), w.meta)
 	w.watch()

@@ -17,8 +17,9 @@ const maxKeys = 1000
 // RunWithLocks is [WebLocker.RunWithLock] for up to 1,000 keys, all or none.
 // Duplicates are merged and the keys are taken in one fixed order, so calls
 // that name them in different orders cannot deadlock. One wait limit covers
-// them all, and the first are kept alive until the last is taken. Losing any
-// cancels fn. Use [WebLocker.Held] for each key's [Lock]. It refuses [WithTakeover].
+// them all, and the first are kept alive until the last is taken. Losing or
+// releasing any cancels fn. With [WithNoWait] each key gets one attempt.
+// Use [WebLocker.Held] for each key's [Lock]. It refuses [WithTakeover].
 func (l *WebLocker) RunWithLocks(ctx context.Context, keys []Key, fn func(context.Context) error, opts ...LockOption) (err error) {
 	whole := l.newWaiter(ctx, Key{}, callsite.Caller(), opts)
 	targets, err := whole.order(keys)

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weblock/weblock/internal/faultlink"
 	wl "github.com/weblock/weblock/weblocker"
 )
 
@@ -98,5 +99,22 @@ func TestSeveralKeysJoinOneThatIsHeld(t *testing.T) {
 		outer := p.hold()
 		w.ok(p.RunWithLocks(outer.ctx, []wl.Key{early, last}, nothing))
 		w.true(len(w.keys()) == 1 && outer.lock.Validity() > 0, "keys %q", w.keys())
+	})
+}
+
+func TestEachOfSeveralKeysGetsItsOneAttempt(t *testing.T) {
+	simulated(t, func(w *world) {
+		p := w.process()
+		p.link.OnRequest(func(args []string) faultlink.Fault {
+			if stepRequest("claim")(args) {
+				return faultlink.Fault{Request: faultlink.Hold, Wait: 300 * time.Millisecond}
+			}
+			return faultlink.Fault{}
+		})
+		var keys []wl.Key
+		for _, id := range "abcdefgh" { // more round trips than fit in one command timeout
+			keys = append(keys, wl.Key{Namespace: ns, ID: string(id)})
+		}
+		w.ok(p.RunWithLocks(w.Context(), keys, nothing, wl.WithNoWait()))
 	})
 }

@@ -18,8 +18,9 @@ const (
 )
 
 // A LockOption sets the terms of one call, or the defaults of [WebLocker.With]
-// or [New]. A later option overrides an earlier one. A bad value makes the call,
-// or New, fail with [ErrInvalidOption].
+// or [New]. A later value replaces an earlier one, except that metadata merges,
+// and a mode once set stays set. A bad value or combination makes the call, or
+// New, fail with [ErrInvalidOption].
 type LockOption func(*terms)
 
 func (o LockOption) apply(s *settings) { s.defaults.apply([]LockOption{o}) }

@@ -82,7 +82,7 @@ func (s *Server) stepCall(verb string, r *Request, helpers bool) *call {
 // readStep passes the wins in a reply to the Handler, and returns the rest.
 func (s *Server) readStep(c *call, r *Request) (Reply, error) {
 	switch val := c.Val(); {
-	case val == int64(replyFreed) || val == int64(0): // miniredis can expire a key in mid-script
+	case val == int64(replyFreed):
 		return Reply{Answered: true, Freed: true}, nil
 	case val == int64(replyHandedOn) && len(r.Line) > 0:
 		t := r.Line[0]

@@ -17,9 +17,10 @@ end
 
 local function load_holders()
   if grouped() and group then
-    redis.call('ZREMRANGEBYSCORE', group, '-inf', int(now))
+    local expired = redis.call('ZREMRANGEBYSCORE', group, '-inf', int(now))
     members = redis.call('ZCARD', group)
-    if members == 0 then free() end
+    -- A marker with no group stands: its members may be under another prefix.
+    if members == 0 and expired > 0 then free() end
   elseif holder then
     rest_ends = rest_end(holder)
     if rest_ends and rest_ends <= now then free() end
@@ -35,6 +36,7 @@ end
 
 local function admits(ticket)
   if not holder then return true end
+  if members == 0 then return false end
   if ticket.limit == 0 then return holder == SHARED end
   return ticket.limit > 1 and holder == LIMITED and members < ticket.limit
 end
@@ -63,7 +65,7 @@ local function unseat(value)
     if members == 0 then free() end
     return true
   end
-  if holder ~= value or grouped() then return false end
+  if holder ~= value or grouped() and not group then return false end
   free()
   return true
 end

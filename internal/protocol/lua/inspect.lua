@@ -12,8 +12,8 @@ local function add(list, value, number)
 end
 
 local holder = redis.call('GET', lock)
-if (holder == SHARED or holder == LIMITED) and group then
-  local members = redis.call('ZRANGE', group, 0, -1, 'WITHSCORES')
+local members = (holder == SHARED or holder == LIMITED) and group and redis.call('ZRANGE', group, 0, -1, 'WITHSCORES') or {}
+if #members > 0 then
   for i = 1, #members, 2 do
     if members[i + 1] - now > 0 then add(holders, members[i], members[i + 1] - now) end
   end
