@@ -56,17 +56,26 @@ func (w *waiter) plan() move {
 	if err := w.spent(now); err != nil {
 		return move{err: err}
 	}
-	turn := w.q.turn() == w
-	if turn && (w.poked || !now.Before(w.due)) {
-		return move{ask: w.nextRequest(now)}
+	q := w.q
+	if q.turn() == w && q.passOver(now) {
+		q.first.poke()
+	}
+	until := w.deadline
+	if q.turn() == w {
+		if w.poked || !now.Before(w.due) {
+			return move{ask: w.nextRequest(now)}
+		}
+		if w.due.Before(until) {
+			until = w.due
+		}
+		if fades := q.fades(w); fades.After(now) && fades.Before(until) {
+			until = fades
+		}
 	}
 	if w.wake == nil {
 		w.wake = make(chan struct{}, 1)
 	}
-	if turn && w.due.Before(w.deadline) {
-		return move{until: w.due}
-	}
-	return move{until: w.deadline}
+	return move{until: until}
 }
 
 // takeGrant starts the lease if the waiter has won. A win that it cannot start
@@ -88,6 +97,7 @@ func (w *waiter) takeGrant(now time.Time) *lease {
 		return nil
 	}
 	w.confirm = true
+	w.q.recall(w)
 	w.q.first.poke()
 	return nil
 }
@@ -118,7 +128,10 @@ func (w *waiter) nextRequest(now time.Time) protocol.Request {
 	r := w.core.request(w.name, now)
 	// SET NX cannot tell a caller that will not wait who is ahead of it.
 	r.Idle = w.requests == 0 && !q.answered && w.exclusive() && !w.fenced && !w.noWait()
-	r.Line = q.line(q.room[:0], w)
+	if q.length == 1 { // so nobody else's request is using the room
+		r.Line = q.room[:0]
+	}
+	r.Line = q.line(r.Line, w)
 	r.Until, r.Stop = w.deadline, w.core.closing
 	if q.silent.IsZero() {
 		q.silent = now
@@ -131,7 +144,7 @@ func (w *waiter) nextRequest(now time.Time) protocol.Request {
 // attempt asks Redis once, and fails only if asking again is pointless.
 func (w *waiter) attempt(r protocol.Request) error {
 	reply, err := w.core.store.Claim(w.ctx, r)
-	result := w.settle(reply, err)
+	result := w.settle(r, reply, err)
 	w.emit(Event{Kind: EventAttempt, Err: result, Holder: reply.Holder})
 	if err != nil && protocol.Lasting(err) {
 		return result
@@ -140,7 +153,7 @@ func (w *waiter) attempt(r protocol.Request) error {
 }
 
 // settle applies the answer to an attempt, and returns nil if it was a win.
-func (w *waiter) settle(reply protocol.Reply, err error) error {
+func (w *waiter) settle(r protocol.Request, reply protocol.Reply, err error) error {
 	c := w.core
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -151,10 +164,10 @@ func (w *waiter) settle(reply protocol.Reply, err error) error {
 		w.requests--
 	}
 	if err != nil && errors.Is(err, protocol.ErrInterrupted) {
-		c.learn(w.name, reply, nil) // our own haste is no fault of Redis
+		c.learn(r, reply, nil) // our own haste is no fault of Redis
 		return err
 	}
-	c.learn(w.name, reply, err)
+	c.learn(r, reply, err)
 	unfiled := w.unheard && !w.barging
 	w.unheard = protocol.Unheard(err)
 	switch {

@@ -72,18 +72,19 @@ func (w *waiter) ticket(poller *waiter) protocol.Ticket {
 	return t
 }
 
-// learn applies the answer to a request about the key name.
-func (c *core) learn(name string, reply protocol.Reply, err error) {
+// learn applies the answer to a request.
+func (c *core) learn(r protocol.Request, reply protocol.Reply, err error) {
 	var filed *waiter
 	if reply.Filed != "" {
-		filed = c.owner(name, reply.Filed, c.ticketTTL)
+		filed = c.owner(r.Key, reply.Filed, c.ticketTTL)
 	}
-	q := c.queues[name]
+	q := c.queues[r.Key]
 	if q == nil {
 		return
 	}
 	if reply.Answered {
 		q.heard()
+		q.timeTrip(r.Sent)
 		if q.exclusive == 0 { // or the reply is older than what we know
 			q.see(reply.Holder)
 		}

@@ -16,7 +16,7 @@ const maxSpareQueues = 64
 type queue struct {
 	name        string
 	first, last *waiter
-	length      int
+	length      int // with those passed over, who are not in the list
 	impatient   int // waiters that asked not to wait
 	holders     int
 	exclusive   int // of the holders; one counts until its release is answered
@@ -29,8 +29,11 @@ type queue struct {
 	fault    error     // of the last request
 	silent   time.Time // since when attempts have gone unanswered; zero if none has
 
+	trip   time.Duration // of a request, lately
+	lapsed time.Time     // when a waiter last ran out of time
+
 	unsighted []*waiter          // takeovers that have yet to see a holder
-	room      [1]protocol.Ticket // for the line of the first waiter's request
+	room      [1]protocol.Ticket // for the line of a lone waiter's request
 }
 
 // turn returns the waiter that may talk to Redis. Behind an exclusive holder in
@@ -43,6 +46,10 @@ func (q *queue) turn() *waiter {
 }
 
 func (w *waiter) enqueue() error {
+	w.end = w.deadline
+	if end, ok := w.ctx.Deadline(); ok && end.Before(w.end) {
+		w.end = end
+	}
 	w.core.mu.Lock()
 	err := w.join()
 	w.core.mu.Unlock()
@@ -92,13 +99,8 @@ func (q *queue) blocks(w *waiter) bool {
 }
 
 func (q *queue) push(w *waiter) {
-	w.q, w.prev = q, q.last
-	if q.last == nil {
-		q.first = w
-	} else {
-		q.last.next = w
-	}
-	q.last = w
+	w.q = q
+	q.link(w, q.last, nil)
 	q.length++
 	if w.noWait() {
 		q.impatient++
@@ -106,6 +108,34 @@ func (q *queue) push(w *waiter) {
 }
 
 func (q *queue) remove(w *waiter) {
+	if !w.passed {
+		q.unlink(w)
+	}
+	q.length--
+	w.core.waiting--
+	if w.noWait() {
+		q.impatient--
+	}
+	if w.takeover {
+		q.forgetSighting(w)
+	}
+}
+
+func (q *queue) link(w, prev, next *waiter) {
+	w.prev, w.next = prev, next
+	if prev == nil {
+		q.first = w
+	} else {
+		prev.next = w
+	}
+	if next == nil {
+		q.last = w
+	} else {
+		next.prev = w
+	}
+}
+
+func (q *queue) unlink(w *waiter) {
 	if w.poked { // it was to poll for those behind it too
 		w.next.poke()
 	}
@@ -120,14 +150,6 @@ func (q *queue) remove(w *waiter) {
 		w.next.prev = w.prev
 	}
 	w.prev, w.next = nil, nil
-	q.length--
-	w.core.waiting--
-	if w.noWait() {
-		q.impatient--
-	}
-	if w.takeover {
-		q.forgetSighting(w)
-	}
 }
 
 // admit turns a waiter into a holder.
@@ -169,6 +191,9 @@ func (q *queue) leave(w *waiter) {
 	q.remove(w)
 	w.q = nil
 	delete(c.live, w.value)
+	if now := time.Now(); !now.Before(w.end) {
+		q.lapsed = now
+	}
 	if w.requests > 0 {
 		c.sweep(w.name, w.value, w.lease())
 	}

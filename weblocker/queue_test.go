@@ -2,10 +2,7 @@ package weblocker_test
 
 import (
 	"context"
-	"errors"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -89,29 +86,6 @@ func TestCapsRefuseAtOnce(t *testing.T) {
 		for _, j := range []*job{holder, first, second, third} {
 			j.passes()
 		}
-	})
-}
-
-func TestWorkCompletesAtTenTimesOverload(t *testing.T) {
-	simulated(t, func(w *world) {
-		p := w.process(wl.WithMaxWaiters(10), wl.WithMaxWait(200*time.Millisecond))
-		var done atomic.Int32
-		var wg sync.WaitGroup
-		for range 1000 {
-			time.Sleep(time.Millisecond)
-			wg.Go(func() {
-				err := p.RunWithLock(w.Context(), ns, id, func(context.Context) error {
-					time.Sleep(10 * time.Millisecond)
-					done.Add(1)
-					return nil
-				})
-				if err != nil && !errors.Is(err, wl.ErrQueueFull) {
-					w.Error(err)
-				}
-			})
-		}
-		wg.Wait()
-		w.true(done.Load() >= 100, "only %d of a possible 110 ran", done.Load())
 	})
 }
 

@@ -67,7 +67,7 @@ func (l *lease) passOn(now time.Time, rest, life time.Duration) (freed bool, err
 	}
 	l.vacate()
 	if len(r.Line) > 0 {
-		c.learn(l.name, reply, err)
+		c.learn(r, reply, err)
 	}
 	return reply.Freed, err
 }
@@ -77,6 +77,9 @@ func (w *waiter) releaseRequest() protocol.Request {
 	q := w.q // nil after a loss, when the queue has moved on
 	if q != nil && q.first != nil {
 		r = w.core.request(w.name, time.Now())
+		if w.exclusive() { // or the first waiter is polling, and sees to it
+			q.passOver(r.Sent)
+		}
 		r.Line = q.line(nil, nil)
 	}
 	if q != nil && w.exclusive() {

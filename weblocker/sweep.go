@@ -67,7 +67,7 @@ func (c *core) keepReleasing(r protocol.Request, until time.Time) {
 		reply, err := c.store.Release(r)
 		c.mu.Lock()
 		if len(r.Line) > 0 && err == nil {
-			c.learn(r.Key, reply, nil)
+			c.learn(r, reply, nil)
 		}
 		closed := c.closed
 		c.mu.Unlock()

@@ -39,7 +39,7 @@ func (w *waiter) lastResort(reason error) (*lease, error) {
 		c.Evicted(w.name, r.Value) // a holder in this process stops before we start
 		c.reportEviction(w.ctx, w.Key, r.Value)
 	}
-	result := w.settle(reply, err)
+	result := w.settle(r, reply, err)
 	w.emit(Event{Kind: EventAttempt, Err: result, Holder: reply.Holder})
 	if err := w.ctx.Err(); err != nil {
 		return nil, err

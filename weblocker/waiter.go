@@ -43,6 +43,7 @@ type waiter struct {
 	grant    protocol.Grant // a win that it has not yet taken up
 	voidTill time.Time      // wins asked for before this were evicted
 	due      time.Time      // of its next poll
+	end      time.Time      // its deadline or its context's, whichever is first
 	victim   string         // the holder that a takeover may evict
 	attempts int
 	splits   uint8 // attempts in a row on which a quorum's votes were split
@@ -51,6 +52,7 @@ type waiter struct {
 	confirm  bool  // it may hold the lock, but needs a whole lease to start
 	unheard  bool  // its last request got no reply
 
+	passed     bool // over, for want of time
 	turnedAway bool // it asked not to wait, and would have to
 	releasing  bool // its release has been sent
 	stirred    bool // meanwhile, a late request may have put its value back

@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
+	"github.com/redis/go-redis/v9/maintnotifications"
 	"go.uber.org/goleak"
 
 	"github.com/weblock/weblock/internal/faultlink"
@@ -73,6 +74,9 @@ func (w *world) client(edit func(*redis.Options)) (*redis.Client, *faultlink.Lin
 	w.Cleanup(link.Close)
 	// Nobody may wait for the pool on a fake clock: go-redis shares those timers between tests.
 	options := &redis.Options{Addr: "127.0.0.1:0", Dialer: link.Dial, ReadTimeout: time.Minute, DialerRetries: 1, PoolSize: 256, PipelinePoolSize: 256}
+	if w.exact { // that handshake holds a mutex while it waits, which would stop the clock
+		options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	}
 	if edit != nil {
 		edit(options)
 	}

@@ -33,7 +33,7 @@ func (h *history) checkOrder(first, later *claim) {
 	if !later.won || later.served >= first.served || later.queued == first.queued || first.barging || later.takeover {
 		return
 	}
-	if !h.mayPass(first, later) {
+	if !h.mayPass(first, later) && !h.fading(first, later.served) {
 		h.breach(order, "%v (queued at %v) won %s at %v, while %v (queued at %v) waited until %v",
 			later, later.queued, later.key, later.served, first, first.queued, first.served)
 	}
@@ -51,12 +51,36 @@ func (h *history) mayPass(first, later *claim) bool {
 	return troubled && first.limit != 1 && later.served-first.queued >= min(first.ttl, h.ticketTTL)-ms
 }
 
+// fading reports whether k may have been passed over by then: its time was
+// nearly up, and a waiter in its queue had run out of time since it came.
+func (h *history) fading(k *claim, by time.Duration) bool {
+	end := k.end()
+	if k.takeover || k.wait == 0 || by < end-(end-k.queued)/4 {
+		return false
+	}
+	return slices.ContainsFunc(h.claims, func(other *claim) bool {
+		lapsed := !other.won && other.served >= other.end()
+		return other != k && other.proc == k.proc && other.key == k.key && lapsed && k.queued < other.served && other.served <= by
+	})
+}
+
+// end is when the wait limit is reached.
+func (k *claim) end() time.Duration {
+	if k.wait == 0 {
+		return k.queued
+	}
+	return k.arrived + min(k.wait, never/2)
+}
+
 func (h *history) checkOnePoller(first, later *claim) {
 	polls := later.polls
 	if first.proc != later.proc || first.queued == later.queued || len(polls) == 0 || polls[0] >= first.served {
 		return
 	}
-	if !later.takeover || len(polls) > 1 && polls[1] < first.served {
+	if later.takeover { // its swap comes at its own deadline
+		polls = polls[:len(polls)-1]
+	}
+	if len(polls) > 0 && !h.fading(first, polls[0]) {
 		h.breach(polling, "%v asked Redis at %v, while %v was ahead of it", later, polls[0], first)
 	}
 }
