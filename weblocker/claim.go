@@ -68,7 +68,7 @@ func (w *waiter) plan() move {
 		if w.due.Before(until) {
 			until = w.due
 		}
-		if fades := q.fades(w); fades.After(now) && fades.Before(until) {
+		if fades := w.end.Add(-q.margin(w)); fades.After(now) && fades.Before(until) {
 			until = fades
 		}
 	}

@@ -19,37 +19,47 @@ func (q *queue) timeTrip(sent time.Time) {
 	q.trip = trip
 }
 
-// fades returns when w will have too little time left to be worth a hand-off.
-// That is never before its end, unless somebody ran out of time while it waited.
-func (q *queue) fades(w *waiter) time.Time {
-	if !q.lapsed.After(w.start) {
-		return w.end
-	}
-	return w.end.Add(-min(tripsToWin*q.trip, w.end.Sub(w.start)/4))
-}
-
-func (q *queue) fading(w *waiter, now time.Time) bool {
+// margin is the time left below which w is not worth a hand-off. There is none
+// unless somebody ran out of time while it waited.
+func (q *queue) margin(w *waiter) time.Duration {
 	// A takeover acts at its deadline, and a no-wait call is owed its one attempt.
-	won := w.grant.Value != "" || w.confirm
-	return !won && !w.takeover && !w.noWait() && !now.Before(q.fades(w))
+	if !q.lapsed.After(w.start) || w.takeover || w.noWait() {
+		return 0
+	}
+	return min(tripsToWin*q.trip, w.end.Sub(w.start)/4)
 }
 
-// passOver takes fading waiters off the front, if there is a better one to
-// serve, and reports whether it did. They still count as waiting, give up at
-// their own time, and may take up a grant that was already on its way.
+// fading reports whether the first waiter is within its margin and the last is not.
+func (q *queue) fading(now time.Time) bool {
+	w, margin := q.first, q.margin(q.first)
+	if margin <= 0 || w.grant.Value != "" || w.confirm {
+		return false
+	}
+	horizon := now.Add(margin)
+	// Readers enter together, so one costs nothing if another is worth the trip.
+	for n := 1; n < maxLine && w.shared && w.next != nil && w.next.shared && !w.end.After(horizon); n++ {
+		w = w.next
+	}
+	return !w.end.After(horizon) && q.last.end.After(horizon)
+}
+
+// passOver sets fading waiters aside, and reports whether there were any. They
+// give up at their own time, and may take up a grant that was already on its way.
 func (q *queue) passOver(now time.Time) (passed bool) {
-	for q.fading(q.first, now) && !q.fading(q.last, now) {
+	for q.fading(now) {
 		w := q.first
-		q.unlink(w)
+		q.stepOut(w)
+		q.aside.link(w, q.aside.last, nil)
 		w.passed, passed = true, true
 	}
 	return passed
 }
 
-// recall puts a passed waiter back at the front, to confirm a win.
+// recall puts a waiter that was passed over back at the front.
 func (q *queue) recall(w *waiter) {
 	if w.passed {
 		w.passed = false
+		q.aside.unlink(w)
 		q.link(w, nil, q.first)
 	}
 }

@@ -106,37 +106,73 @@ func TestWorkCompletesWhenTheBacklogIsAsLongAsTheWaitLimit(t *testing.T) {
 	}
 }
 
-func TestAWaiterNearItsLimitKeepsItsTurn(t *testing.T) {
+func TestAWaiterNearItsLimit(t *testing.T) {
 	const trip, limit = 10 * time.Millisecond, time.Second
-	for name, c := range map[string]struct{ lapsed, rival, keeps bool }{
-		"if nobody has run out of time": {rival: true, keeps: true},
-		"if nobody is behind it":        {lapsed: true, keeps: true},
-		"but not otherwise":             {lapsed: true, rival: true},
+	type scene struct {
+		*process
+		holder, near *job
+		began        time.Time
+	}
+	lapse := func(s scene) { s.start(wl.WithMaxWait(10 * trip)).fails(wl.ErrTimeout) }
+	// nearing returns when the waiter has three round trips left.
+	nearing := func(s scene) { time.Sleep(limit - 3*trip - time.Since(s.began)) }
+
+	for name, c := range map[string]struct {
+		opts []wl.LockOption
+		test func(scene)
+	}{
+		"keeps its turn if nobody has run out of time": {test: func(s scene) {
+			s.start()
+			nearing(s)
+			s.holder.passes()
+			s.near.passes()
+		}},
+		"keeps its turn if the last has no more time": {test: func(s scene) {
+			lapse(s)
+			nearing(s)
+			s.start(wl.WithMaxWait(trip / 2))
+			s.holder.passes()
+			s.near.passes()
+		}},
+		"enters with the readers behind it": {opts: []wl.LockOption{wl.WithShared()}, test: func(s scene) {
+			reader := s.start(wl.WithShared())
+			s.start()
+			lapse(s)
+			nearing(s)
+			s.holder.passes()
+			reader.enters()
+			s.near.passes()
+		}},
+		"is passed over, still listed, and gives up on time": {test: func(s scene) {
+			rival := s.start()
+			s.start()
+			lapse(s)
+			nearing(s)
+			s.holder.passes()
+			rival.enters()
+			s.w.true(len(s.Snapshot()[0].Waiters) == 2, "got %+v, want two waiters", s.Snapshot())
+			s.near.fails(wl.ErrTimeout)
+			s.w.took(s.began, limit, limit)
+		}},
+		"is served after all if nobody else is left": {test: func(s scene) {
+			rival := s.start()
+			lapse(s)
+			nearing(s)
+			s.holder.passes()
+			rival.enters()
+			s.near.waits()
+			rival.passes()
+			s.near.passes()
+		}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulated(t, func(w *world) {
 				p := w.process()
 				w.ok(p.try()) // so that no round trip goes on connecting or loading the script
 				p.link.SetDelay(trip / 2)
-				holder := p.hold()
-				start := time.Now()
-				near := p.start(wl.WithMaxWait(limit))
-				var rival *job
-				if c.rival {
-					rival = p.start()
-				}
-				if c.lapsed {
-					p.start(wl.WithMaxWait(trip)).fails(wl.ErrTimeout)
-				}
-				time.Sleep(limit - 2*trip - time.Since(start))
-				w.ok(holder.finish())
-				if c.keeps {
-					near.passes()
-				} else {
-					rival.enters()
-					near.fails(wl.ErrTimeout)
-					w.took(start, limit, limit)
-				}
+				s := scene{process: p, holder: p.hold(), began: time.Now()}
+				s.near = p.start(append(c.opts, wl.WithMaxWait(limit))...)
+				c.test(s)
 			})
 		})
 	}

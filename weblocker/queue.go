@@ -14,13 +14,14 @@ const maxSpareQueues = 64
 // channel of its own, and only the first talks to Redis. It exists only while
 // somebody here waits or holds. core.mu guards it.
 type queue struct {
-	name        string
-	first, last *waiter
-	length      int // with those passed over, who are not in the list
-	impatient   int // waiters that asked not to wait
-	holders     int
-	exclusive   int // of the holders; one counts until its release is answered
-	releasing   int // of the exclusive holders
+	name string
+	list
+	aside     list // passed over; empty if list is
+	length    int  // of both lists
+	impatient int  // waiters that asked not to wait
+	holders   int
+	exclusive int // of the holders; one counts until its release is answered
+	releasing int // of the exclusive holders
 
 	// What is known of the lock, for the errors of those who give up.
 	answered bool
@@ -108,8 +109,14 @@ func (q *queue) push(w *waiter) {
 }
 
 func (q *queue) remove(w *waiter) {
-	if !w.passed {
-		q.unlink(w)
+	if w.passed {
+		q.aside.unlink(w)
+	} else {
+		q.stepOut(w)
+	}
+	if latest := q.aside.last; latest != nil && q.first == nil { // there is nobody better now
+		q.recall(latest)
+		latest.poke()
 	}
 	q.length--
 	w.core.waiting--
@@ -121,35 +128,11 @@ func (q *queue) remove(w *waiter) {
 	}
 }
 
-func (q *queue) link(w, prev, next *waiter) {
-	w.prev, w.next = prev, next
-	if prev == nil {
-		q.first = w
-	} else {
-		prev.next = w
-	}
-	if next == nil {
-		q.last = w
-	} else {
-		next.prev = w
-	}
-}
-
-func (q *queue) unlink(w *waiter) {
+func (q *queue) stepOut(w *waiter) {
 	if w.poked { // it was to poll for those behind it too
 		w.next.poke()
 	}
-	if w.prev == nil {
-		q.first = w.next
-	} else {
-		w.prev.next = w.next
-	}
-	if w.next == nil {
-		q.last = w.prev
-	} else {
-		w.next.prev = w.prev
-	}
-	w.prev, w.next = nil, nil
+	q.unlink(w)
 }
 
 // admit turns a waiter into a holder.

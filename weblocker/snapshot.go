@@ -34,8 +34,10 @@ func (l *WebLocker) Snapshot() []QueueInfo {
 	c.mu.Lock()
 	entries := make([]entry, 0, len(c.live))
 	for _, q := range c.queues {
-		for w := q.first; w != nil; w = w.next {
-			entries = append(entries, entry{w, w.value, nil})
+		for _, waiters := range []list{q.list, q.aside} {
+			for w := waiters.first; w != nil; w = w.next {
+				entries = append(entries, entry{w, w.value, nil})
+			}
 		}
 	}
 	for _, w := range c.live {
