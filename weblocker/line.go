@@ -23,6 +23,7 @@ func (c *core) request(name string, now time.Time) protocol.Request {
 // of the one behind them, who keeps the locker's place. poller is the waiter
 // that sends them, or nil in a release.
 func (q *queue) line(line []protocol.Ticket, poller *waiter) []protocol.Ticket {
+	q.unnamed = false
 	var lead *waiter
 	together := 0
 	for w := q.first; w != nil; w = w.next {
@@ -102,7 +103,7 @@ func (c *core) learn(r protocol.Request, reply protocol.Reply, err error) {
 // nameNext tells Redis who is next here, after a shared or limited win. If that
 // came in a message, Redis holds later waiters back until it hears.
 func (c *core) nameNext(q *queue) {
-	if q.first != nil {
+	if q.unnamed = q.first != nil; q.unnamed {
 		q.first.poke()
 	} else {
 		c.sweep(q.name, noValue, 0)

@@ -2,6 +2,8 @@ package weblocker_test
 
 import (
 	"context"
+	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -320,5 +322,28 @@ func TestReadersUnderAnotherPrefixAreRespected(t *testing.T) {
 		n, err := p.ForceRelease(w.Context(), ns, id)
 		w.true(n == 1 && err == nil, "evicted %d: %v", n, err)
 		w.is(reader.finish(), wl.ErrLockLost)
+	})
+}
+
+// After a grant in a message, Redis holds later readers back until the winner's
+// process says who is next. That must not depend on a waiter who never asks.
+func TestReadersAreNotHeldBackByAWaiterThatLeftUnheard(t *testing.T) {
+	each(t, func(w *world) {
+		var stall atomic.Bool
+		a, b := w.process(neverPoll...), w.process(append(slices.Clone(neverPoll), wl.WithObserver(func(ctx context.Context, e wl.Event) {
+			if e.Kind == wl.EventQueued && stall.Load() {
+				<-ctx.Done()
+			}
+		}))...)
+		writer, reader := a.hold(), b.queue(wl.WithShared())
+		stall.Store(true)
+		unheard := b.start()
+		writer.passes()
+		reader.enters()
+		unheard.cancel()
+		unheard.fails(context.Canceled)
+		a.start(wl.WithShared()).passes()
+		reader.passes()
+		w.emptied()
 	})
 }

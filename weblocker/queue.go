@@ -33,6 +33,7 @@ type queue struct {
 	trip   time.Duration // of a request, lately
 	lapsed time.Time     // when a waiter last ran out of time
 
+	unnamed   bool               // Redis has yet to be told who is next here
 	unsighted []*waiter          // takeovers that have yet to see a holder
 	room      [1]protocol.Ticket // for the line of a lone waiter's request
 }
@@ -204,6 +205,9 @@ func (w *waiter) vacate() {
 
 // advance wakes whoever's turn it is, or drops a queue that nobody uses.
 func (c *core) advance(q *queue) {
+	if q.unnamed && q.first == nil { // those who were to tell it have gone without asking
+		c.nameNext(q)
+	}
 	if w := q.turn(); w != nil {
 		w.signal()
 	} else if q.length == 0 && q.holders == 0 {
