@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Checks the committed tree as a user would meet it. From outside the checkout, a new
 # module takes a lock and the command is installed and run: through a replace
-# directive, through a git URL, and through a module zip. Needs redis-server.
+# directive, through a git URL, and through a module zip. It must also build for
+# macOS and Windows. Needs redis-server.
 set -euo pipefail
 
 repo=$(git -C "$(dirname "$0")" rev-parse --show-toplevel)
@@ -66,6 +67,9 @@ run_command() { # the arguments of go install
   "$work/weblock" --version
   "$work/weblock" run user 2 -- "$work/weblock" list | grep user
 }
+
+echo "== macOS and Windows"
+for system in darwin windows; do GOOS=$system go build -C "$work/clone" ./...; done
 
 echo "== a checkout"
 take_lock replace go mod edit -require "$module@v0.0.0" -replace "$module=$work/clone"
