@@ -16,8 +16,9 @@ import (
 	"github.com/weblock/weblock/internal/redistest"
 )
 
-// idle keeps a script alive, and lets its traps run, until its stdin closes.
-const idle = "exec 3<&0; cat <&3 & echo ready $! .; while kill -0 $! 2>/dev/null; do wait; done"
+// idle keeps a script alive, and lets its traps run, until its stdin closes. The grandchild
+// says "ready" itself: just after the fork it still has the script's traps, and would swallow a signal.
+const idle = "exec 3<&0; sh -c 'echo ready $$ .; exec cat' <&3 & while kill -0 $! 2>/dev/null; do wait; done"
 
 // stubborn is idle in a shell and a grandchild that both ignore SIGTERM.
 const stubborn = "trap '' TERM; " + idle
