@@ -4,8 +4,9 @@ import "testing"
 
 // Release 1 does not say how many wait in a process, so a count that involves it is a minimum.
 func TestCountsBesideRelease1(t *testing.T) {
-	bothWays(t, func(t *testing.T, a, b release) {
-		_, tree := builds(t)
+	t.Parallel()
+	tree := workingTree(t)
+	inBothOrders(t, release1(t), tree, func(t *testing.T, a, b release) {
 		f := newFleet(t, 1, exclusiveRow, handOffRow)
 		observer, waiting := f.start(tree), f.start(b)
 		holder := f.start(a).hold("1", "fenced")
@@ -30,5 +31,19 @@ func TestCountsBesideRelease1(t *testing.T) {
 			return info.AtLeast == (b != tree) && info.Waiting == want-1
 		})
 		inTurn(first, second)
+	})
+}
+
+func TestCountsBesideRelease2AreExact(t *testing.T) {
+	bothWaysWithRelease2(t, func(t *testing.T, a, b release) {
+		f := newFleet(t, 1, exclusiveRow, handOffRow)
+		observer, waiting := f.start(a), f.start(b)
+		f.start(b).hold("1")
+		waiting.queue("1")
+		waiting.ask("1")
+		eventually(t, "a count of both waiters", func() bool {
+			info := observer.inspect("1")
+			return info.Waiting == 2 && !info.AtLeast && !info.Holders[0].Since.IsZero()
+		})
 	})
 }

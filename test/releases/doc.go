@@ -1,5 +1,5 @@
-// Package releases runs release 1 and the working tree side by side on one Redis,
-// as a rolling deploy does, under the ACL that release 1 documents.
+// Package releases runs the working tree on one Redis with release 1, and with release 2,
+// as a rolling deploy does. All of them work under the ACL that release 1 documents.
 //
-// The tests skip unless the checkout has release 1's commit.
+// A test skips unless the checkout has the commit of the release that it needs.
 package releases

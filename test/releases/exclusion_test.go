@@ -88,7 +88,7 @@ func TestExclusionInACrowd(t *testing.T) {
 	exclusive, all := []aclRow{exclusiveRow, handOffRow}, []aclRow{exclusiveRow, sharedRow, handOffRow}
 	plain, fenced, reader, limited := with("1"), with("1", "fenced"), with("1", "shared", "fenced"), with("1", "limit=2", "fenced")
 	several := []style{with("1 2"), with("2 1"), with("2")}
-	treeOnly := map[string][]string{"relay": {"relay=20ms"}, "foreign turns": {"turns=30ms,5ms"}}
+	sinceRelease2 := map[string][]string{"relay": {"relay=20ms"}, "foreign turns": {"turns=30ms,5ms"}}
 	for name, c := range map[string]struct {
 		servers int
 		rows    []aclRow
@@ -107,22 +107,27 @@ func TestExclusionInACrowd(t *testing.T) {
 			with("1", "barging", "fenced"), with("1", "min-hold=5ms", "fenced"), with("1", "renew"))},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			release1, tree := builds(t)
-			f, h := newFleet(t, c.servers, c.rows...), house{rooms: map[string]*room{"1": {}, "2": {}}}
-			var callers sync.WaitGroup
-			for _, p := range []process{f.start(release1, "poll=10ms"), f.start(tree, append(treeOnly[name], "poll=10ms")...)} {
-				for _, s := range c.styles {
-					callers.Go(func() {
-						for i := 0; i < rounds && !t.Failed(); i++ {
-							holder := p.hold(s.ids, s.options...)
-							h.visit(holder, s)
-							holder.letGo()
-						}
-					})
+			besideEach(t, func(t *testing.T, earlier, tree release) {
+				f, h := newFleet(t, c.servers, c.rows...), house{rooms: map[string]*room{"1": {}, "2": {}}}
+				var callers sync.WaitGroup
+				for _, r := range []release{earlier, tree} {
+					options := []string{"poll=10ms"}
+					if r != release1(t) {
+						options = append(options, sinceRelease2[name]...)
+					}
+					p := f.start(r, options...)
+					for _, s := range c.styles {
+						callers.Go(func() {
+							for i := 0; i < rounds && !t.Failed(); i++ {
+								holder := p.hold(s.ids, s.options...)
+								h.visit(holder, s)
+								holder.letGo()
+							}
+						})
+					}
 				}
-			}
-			callers.Wait()
+				callers.Wait()
+			})
 		})
 	}
 }

@@ -1,15 +1,11 @@
 package releases
 
 import (
-	"errors"
 	"flag"
-	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/weblock/weblock/internal/testkit/redistest"
@@ -20,8 +16,8 @@ import (
 // test's cache sees every change to the library, and -race covers it.
 const workerEnv = "WEBLOCK_RELEASES_WORKER"
 
-// exported is the directory that gets release 1's files, and its worker.
-var exported string
+// buildDir is the directory that gets the workers of the earlier releases.
+var buildDir string
 
 func TestMain(m *testing.M) {
 	if os.Getenv(workerEnv) != "" {
@@ -29,59 +25,43 @@ func TestMain(m *testing.M) {
 		return
 	}
 	var err error
-	if exported, err = os.MkdirTemp("", "weblock-release1-"); err != nil {
+	if buildDir, err = os.MkdirTemp("", "weblock-releases-"); err != nil {
 		panic(err)
 	}
-	defer os.RemoveAll(exported)
+	defer os.RemoveAll(buildDir)
 	_ = flag.Set("test.parallel", "6") // the tests mostly wait; the command line can still override it
 	m.Run()
 }
 
-// A release is a build of the worker.
-type release struct{ name, program string }
-
-var errNoRelease = errors.New("cannot compare with release 1")
-
-var buildRelease1 = sync.OnceValues(func() (release, error) {
-	export := exec.Command("bash", "../../scripts/export-release.sh", exported)
-	if out, err := export.CombinedOutput(); errors.Is(err, exec.ErrNotFound) || export.ProcessState.ExitCode() == 3 {
-		return release{}, fmt.Errorf("%w: %s(%w)", errNoRelease, out, err)
-	} else if err != nil {
-		return release{}, fmt.Errorf("exporting release 1: %w\n%s", err, out)
+// besideEach runs a scenario once for each earlier release.
+func besideEach(t *testing.T, scenario func(t *testing.T, earlier, tree release)) {
+	t.Parallel()
+	for _, earlier := range []func(*testing.T) release{release1, release2} {
+		t.Run(earlier(t).name, func(t *testing.T) {
+			t.Parallel()
+			scenario(t, earlier(t), workingTree(t))
+		})
 	}
-	for _, dir := range []string{"worker", "testdata"} {
-		if err := os.CopyFS(filepath.Join(exported, "test/releases", dir), os.DirFS(dir)); err != nil {
-			return release{}, err
-		}
-	}
-	program := filepath.Join(exported, "worker.exe") // Windows needs the suffix, and others do not mind
-	build := exec.Command("go", "build", "-tags=release1", "-buildvcs=false", "-ldflags=-s -w", "-o", program, "./test/releases/testdata")
-	build.Dir, build.Env = exported, append(os.Environ(), "GOWORK=off")
-	if out, err := build.CombinedOutput(); err != nil {
-		return release{}, fmt.Errorf("building the worker against release 1: %w\n%s", err, out)
-	}
-	return release{"release1", program}, nil
-})
-
-// builds returns both workers, or skips the test.
-func builds(t *testing.T) (release1, tree release) {
-	t.Helper()
-	release1, err := buildRelease1()
-	if errors.Is(err, errNoRelease) {
-		t.Skip(err)
-	}
-	redistest.Must(t, err)
-	self, err := os.Executable()
-	redistest.Must(t, err)
-	return release1, release{"tree", self}
 }
 
-// bothWays runs a scenario twice, so that each release plays each part.
+// bothWays runs a scenario twice for each earlier release, so that it and the tree play each part.
 func bothWays(t *testing.T, scenario func(t *testing.T, a, b release)) {
+	besideEach(t, func(t *testing.T, earlier, tree release) { inBothOrders(t, earlier, tree, scenario) })
+}
+
+// bothWaysWithRelease2 is bothWays for a feature that release 1 lacks.
+func bothWaysWithRelease2(t *testing.T, scenario func(t *testing.T, a, b release)) {
 	t.Parallel()
-	release1, tree := builds(t)
-	for _, pair := range [][2]release{{release1, tree}, {tree, release1}} {
-		t.Run(pair[0].name+" first", func(t *testing.T) {
+	inBothOrders(t, release2(t), workingTree(t), scenario)
+}
+
+func inBothOrders(t *testing.T, a, b release, scenario func(t *testing.T, a, b release)) {
+	inPairs(t, [][2]release{{a, b}, {b, a}}, scenario)
+}
+
+func inPairs(t *testing.T, pairs [][2]release, scenario func(t *testing.T, a, b release)) {
+	for _, pair := range pairs {
+		t.Run(pair[0].name+" then "+pair[1].name, func(t *testing.T) {
 			t.Parallel()
 			scenario(t, pair[0], pair[1])
 		})
@@ -99,7 +79,7 @@ const (
 
 func (row aclRow) rules(t *testing.T) []string {
 	t.Helper()
-	manual, err := os.ReadFile(filepath.Join(exported, "docs/deployment.md"))
+	manual, err := os.ReadFile(filepath.Join(release1(t).source, "docs/deployment.md"))
 	redistest.Must(t, err)
 	_, rest, found := strings.Cut(string(manual), "\n| "+string(row))
 	if !found {

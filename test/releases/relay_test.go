@@ -35,41 +35,48 @@ func (p process) relayed(id string) (holder *caller) {
 	return holder
 }
 
-func TestRelease1WaitsForARelayRunAndCanEndIt(t *testing.T) {
+// relayBeside runs a scenario for each release that can relay, beside each other release.
+func relayBeside(t *testing.T, scenario func(t *testing.T, relaying, other release)) {
 	t.Parallel()
-	release1, tree := builds(t)
-	f := newFleet(t, 1, exclusiveRow, handOffRow)
-	old, relaying := f.start(release1), f.start(tree, "relay=1m")
-	holder := relaying.relayed("1")
-	old.refused("1")
-	if info := old.inspect("1"); !info.Held() || info.Holders[0].Value != holder.Value || info.Holders[0].Host != tree.name {
-		t.Fatalf("release 1 sees %+v", info)
-	}
-	next := old.queue("1")
-	holder.letGo()
-	next.gets("").letGo()
-
-	holder = relaying.relayed("1")
-	var evicted int
-	if old.call("ForceRelease", "1", &evicted); evicted != 1 {
-		t.Fatalf("evicted %d", evicted)
-	}
-	holder.do("AwaitEnd", "lost")
-	old.hold("1").letGo()
+	tree := workingTree(t)
+	inPairs(t, [][2]release{{tree, release1(t)}, {tree, release2(t)}, {release2(t), tree}}, scenario)
 }
 
-func TestRelayWithNoSlackPassesNoWaiterOfRelease1(t *testing.T) {
-	t.Parallel()
-	release1, tree := builds(t)
-	f := newFleet(t, 1, exclusiveRow, handOffRow)
-	relaying := f.start(tree, "relay=0s")
-	holder, first := relaying.hold("1"), f.start(release1).queue("1")
-	time.Sleep(300 * time.Millisecond) // arrivals are ordered to within a request's delay
-	second := relaying.behind("1")
-	holder.do("Check", "")
-	holder.letGo()
-	first.gets("")
-	second.waits()
-	first.letGo()
-	second.gets("").letGo()
+func TestTheOtherReleaseWaitsForARelayChainAndCanEndIt(t *testing.T) {
+	relayBeside(t, func(t *testing.T, a, b release) {
+		f := newFleet(t, 1, exclusiveRow, handOffRow)
+		relaying, other := f.start(a, "relay=1m"), f.start(b)
+		holder := relaying.relayed("1")
+		other.refused("1")
+		if info := other.inspect("1"); !info.Held() || info.Holders[0].Value != holder.Value || info.Holders[0].Host != a.name {
+			t.Fatalf("%s sees %+v", b.name, info)
+		}
+		next := other.queue("1")
+		holder.letGo()
+		next.gets("").letGo()
+
+		holder = relaying.relayed("1")
+		var evicted int
+		if other.call("ForceRelease", "1", &evicted); evicted != 1 {
+			t.Fatalf("evicted %d", evicted)
+		}
+		holder.do("AwaitEnd", "lost")
+		other.hold("1").letGo()
+	})
+}
+
+func TestRelayWithNoSlackPassesNoWaiterOfTheOtherRelease(t *testing.T) {
+	relayBeside(t, func(t *testing.T, a, b release) {
+		f := newFleet(t, 1, exclusiveRow, handOffRow)
+		relaying := f.start(a, "relay=0s")
+		holder, first := relaying.hold("1"), f.start(b).queue("1")
+		time.Sleep(300 * time.Millisecond) // arrivals are ordered to within a request's delay
+		second := relaying.behind("1")
+		holder.do("Check", "")
+		holder.letGo()
+		first.gets("")
+		second.waits()
+		first.letGo()
+		second.gets("").letGo()
+	})
 }

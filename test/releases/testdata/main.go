@@ -1,4 +1,4 @@
-// This is the worker's main in release 1. In the tree, the test binary is the worker.
+// This is the worker's main in an earlier release. In the tree, the test binary is the worker.
 package main
 
 import "github.com/weblock/weblock/test/releases/worker"

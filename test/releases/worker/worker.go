@@ -1,8 +1,9 @@
 // Package worker is a process with one locker, which a test drives by RPC. The same
-// source is built against release 1 and against the tree, so it may import nothing
+// source is built against each release and against the tree, so it may import nothing
 // of this module but the public packages.
 //
-// What release 1 lacks goes in a file with the constraint "//go:build !release1".
+// What release 1 lacks goes in a file with the constraint "//go:build !release1",
+// and what release 2 lacks too in one with "//go:build !release1 && !release2".
 // There, a new method of [Worker] is a new call, and an init function can add to
 // lockOptions, lockerOptions and reasons.
 package worker
