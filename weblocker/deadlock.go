@@ -1,6 +1,7 @@
 package weblocker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -70,9 +71,11 @@ func describeCycle(cycle deadlock.Cycle) *Deadlock {
 
 // A search looks for the deadlocks that this locker's waits are in. core.mu guards it.
 type search struct {
-	next     wire.Time      // none starts before this; Never while one is under way
-	watch    deadlock.Watch // belongs to the one under way
-	reported map[*call]bool // the waits that have reported the deadlock that they are still in
+	next     wire.Time         // none starts before this; Never while one is under way
+	watch    deadlock.Watch    // belongs to the one under way
+	rotation deadlock.Rotation // likewise
+	awaited  map[string]bool   // the locks that the last one found a holder waiting for; replaced, never changed
+	reported map[*call]bool    // the waits that have reported the deadlock that they are still in
 	warnings *throttle.Throttle[string]
 }
 
@@ -81,6 +84,9 @@ type nestedWait struct {
 	call   *call
 	waiter *locktable.Waiter
 	count  uint64
+	// suspect says that a lock which its context holds is itself awaited by a holder.
+	// Every wait on a cycle is such a wait, and few others are.
+	suspect bool
 }
 
 // startSearchLocked uses a goroutine, so that a long search delays no note. It ends with its reads.
@@ -89,7 +95,7 @@ func (c *core) startSearchLocked(waits []nestedWait) {
 	switch {
 	case c.now() < s.next:
 	case len(waits) == 0:
-		s.watch, s.reported = deadlock.Watch{}, nil
+		s.watch, s.rotation, s.awaited, s.reported = deadlock.Watch{}, deadlock.Rotation{}, nil, nil
 	default:
 		s.next = wire.Never
 		go c.searchFrom(waits)
@@ -97,13 +103,18 @@ func (c *core) startSearchLocked(waits []nestedWait) {
 }
 
 func (c *core) searchFrom(waits []nestedWait) {
-	names := make([]string, len(waits))
-	for i, w := range waits {
-		names[i] = w.call.name
+	slices.SortFunc(waits, func(a, b nestedWait) int { return cmp.Compare(a.count, b.count) })
+	var suspects, others []string
+	for _, w := range waits {
+		if w.suspect {
+			suspects = append(suspects, w.call.name)
+		} else {
+			others = append(others, w.call.name)
+		}
 	}
 	s, began := &c.watch.search, c.now()
-	graph := c.explore(context.Background(), names)
-	cycles := s.watch.Look(graph)
+	graph := c.explore(context.Background(), s.rotation.Next(suspects, others))
+	cycles, awaited := s.watch.Look(graph), graph.Awaited()
 
 	described := make(map[deadlock.Caller]*Deadlock) // by the cycle's first wait
 	reported := make(map[*call]bool)
@@ -125,7 +136,7 @@ func (c *core) searchFrom(waits []nestedWait) {
 		reported[w.call] = first == self || s.reported[w.call]
 	}
 	c.mu.Lock()
-	s.next, s.reported = began.Add(time.Duration(len(graph))*readSpacing), reported
+	s.next, s.awaited, s.reported = began.Add(time.Duration(len(graph))*readSpacing), awaited, reported
 	c.mu.Unlock()
 }
 

@@ -156,3 +156,36 @@ func TestDetachedWaitIsNoDeadlock(t *testing.T) {
 		w.true(errors.Is(err, wl.ErrTimeout) && p.metric("deadlocks_total") == 0, "got %v", err)
 	})
 }
+
+// busyWithNestedWaits has each of n holders in p wait for a key that is held elsewhere, in no cycle.
+func (w *world) busyWithNestedWaits(p *process, name string, n int) {
+	for i := range n {
+		_, err := p.Acquire(w.Context(), "busy", fmt.Sprint(name, i))
+		w.ok(err)
+		outer, err := p.Acquire(w.Context(), "account", fmt.Sprint(name, i))
+		w.ok(err)
+		go func() { _ = p.RunWithLock(outer.Context(), "busy", fmt.Sprint(name, i), nothing) }()
+	}
+}
+
+func TestDeadlockIsFoundBesideManyUnrelatedNestedWaits(t *testing.T) {
+	quiet := []wl.Option{wl.WithEventSampleRate(0), wl.WithLogSampleRate(0), wl.WithSlowThreshold(0)}
+	t.Run("one process", func(t *testing.T) {
+		onLocal(t, func(w *world) {
+			p := w.process(quiet...)
+			w.busyWithNestedWaits(p, "a", 2500)
+			time.Sleep(time.Second)
+			start := time.Now()
+			w.oneFails(w.ring([]acquirer{p, p}, wl.WithFailOnDeadlock()), 2, wl.ErrDeadlock)
+			w.took(start, 0, 2*time.Second)
+		})
+	})
+	t.Run("two processes", func(t *testing.T) {
+		onRedis(t, func(w *world) {
+			a, b := w.process(quiet...), w.process(quiet...)
+			w.busyWithNestedWaits(a, "a", 1500)
+			w.busyWithNestedWaits(b, "b", 1500)
+			w.oneFails(w.ring([]acquirer{a, b}, wl.WithFailOnDeadlock()), 2, wl.ErrDeadlock)
+		})
+	})
+}

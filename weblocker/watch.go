@@ -77,6 +77,7 @@ func (c *core) writeNotes(writes []notes.Write) {
 
 func (c *core) round() {
 	census := c.takeCensus()
+	census.markSuspects()
 	drafts := census.drafts()
 
 	c.mu.Lock()
@@ -109,9 +110,10 @@ func (c *core) nextRound() {
 
 // A census is one round's copy of the contended keys.
 type census struct {
-	keys   []keyCensus            // those that are worth a note
-	nested []nestedWait           // the waits that have lasted a round, under a context that holds a lock
-	waits  map[*call][]notes.Wait // the same, by each holder that they keep waiting
+	keys             []keyCensus            // those that are worth a note
+	nested           []nestedWait           // the waits that have lasted a round, under a context that holds a lock
+	awaitedElsewhere map[string]bool        // the locks that the last search found a holder waiting for
+	waits            map[*call][]notes.Wait // the same, by each holder that they keep waiting
 }
 
 type keyCensus struct {
@@ -123,6 +125,7 @@ func (c *core) takeCensus() *census {
 	s := &census{waits: make(map[*call][]notes.Wait)}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	s.awaitedElsewhere = c.watch.search.awaited
 	// Waits come first, since they make the keys that their contexts hold worth a note.
 	c.eachContendedLocked(func(name string, now wire.Time) {
 		for w := range c.table.Callers(name) {
@@ -178,7 +181,7 @@ func (s *census) addWaitLocked(w *locktable.Waiter) {
 		}
 	}
 	if nested {
-		s.nested = append(s.nested, nestedWait{c, w, c.count})
+		s.nested = append(s.nested, nestedWait{call: c, waiter: w, count: c.count})
 	} else {
 		c.deadlock.Store(nil)
 	}
@@ -199,6 +202,31 @@ func (s *census) copyKeyLocked(table *locktable.Table, name string) (k keyCensus
 		}
 	}
 	return k, worthNote
+}
+
+// markSuspects finds the keys and the waits that could be on a cycle. A cycle enters each
+// of its locks by one holder's wait and leaves it by another's. These are reported and
+// searched first, so that any number of other nested waits cannot hide a deadlock.
+func (s *census) markSuspects() {
+	awaitedHere := make(map[string]bool, len(s.nested))
+	for _, w := range s.nested {
+		awaitedHere[w.call.name] = true
+	}
+	suspects := make(map[uint64]bool) // by count
+	for i := range s.keys {
+		k := &s.keys[i]
+		if !awaitedHere[k.Name] && !s.awaitedElsewhere[k.Name] {
+			continue
+		}
+		for _, h := range k.Holds {
+			for _, w := range h.Waits {
+				k.Suspect, suspects[w.Count] = true, true
+			}
+		}
+	}
+	for i := range s.nested {
+		s.nested[i].suspect = suspects[s.nested[i].count]
+	}
 }
 
 // drafts adds what is too slow to work out under the mutex.

@@ -55,7 +55,7 @@ func TestWriterKeepsUpWithinItsRate(t *testing.T) {
 	for i := range 12 {
 		drafts := make([]Draft, 3000)
 		for key := range drafts {
-			drafts[key] = Draft{fmt.Sprint(key), Note{Waiters: 1 + i%2*3 + i%3, First: uint64(key + 1)}} // all of them change
+			drafts[key] = Draft{Name: fmt.Sprint(key), Note: Note{Waiters: 1 + i%2*3 + i%3, First: uint64(key + 1)}} // all of them change
 		}
 		drafts[2998].Waiters, drafts[2999].Holds = 100+i, []Hold{{Waits: make([]Wait, 1)}}
 		round(drafts)

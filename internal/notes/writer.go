@@ -2,6 +2,7 @@ package notes
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -17,6 +18,9 @@ const (
 	// it rewrite every one of its notes within a second.
 	maxNotes  = 1000
 	maxWrites = 250
+	// maxNotesWithWaits is higher, since a deadlock between two lockers that both leave
+	// out their note of it is never found. That many are rewritten within two seconds.
+	maxNotesWithWaits = 2000
 
 	// refresh lets a note survive one lost write.
 	refresh = wire.NoteLife / 3
@@ -28,6 +32,8 @@ const (
 type Draft struct {
 	Name string
 	Note
+	// Suspect says that the lock may be on a cycle of waits.
+	Suspect bool
 }
 
 // A Write is a note to send. An empty Text removes it.
@@ -49,14 +55,17 @@ type entry struct {
 func (w *Writer) Idle() bool { return len(w.entries) == 0 }
 
 // Plan takes the [MostUseful] of the notes that are true at now, and returns one
-// Round's writes. If too many are due, those that have waited longest go first.
+// Round's writes. If too many are due, suspects go first, and then those that have waited longest.
 func (w *Writer) Plan(now wire.Time, drafts []Draft) (writes []Write) {
 	if w.entries == nil {
 		w.entries = make(map[string]entry)
 	}
 	wanted := make(map[string]*Note, len(drafts))
+	urgency := make(map[string]int)
 	for _, d := range drafts {
-		wanted[d.Name] = &d.Note
+		if wanted[d.Name] = &d.Note; d.Suspect {
+			urgency[d.Name] = 1
+		}
 		if _, known := w.entries[d.Name]; !known {
 			w.entries[d.Name] = entry{at: now}
 		}
@@ -70,7 +79,9 @@ func (w *Writer) Plan(now wire.Time, drafts []Draft) (writes []Write) {
 			due = append(due, name)
 		}
 	}
-	slices.SortFunc(due, func(a, b string) int { return cmp.Or(cmp.Compare(w.entries[a].at, w.entries[b].at), cmp.Compare(a, b)) })
+	slices.SortFunc(due, func(a, b string) int {
+		return cmp.Or(cmp.Compare(urgency[b], urgency[a]), cmp.Compare(w.entries[a].at, w.entries[b].at), cmp.Compare(a, b))
+	})
 	for _, name := range due[:min(len(due), maxWrites)] {
 		if note := wanted[name]; note == nil {
 			delete(w.entries, name)
@@ -97,20 +108,27 @@ func (e entry) stale(now wire.Time, n *Note) bool {
 	return e.sent == nil || age >= refresh || age >= refreshWaits && n.hasWaits() || !e.sent.equal(n)
 }
 
-// MostUseful returns as many drafts as a locker keeps up: those that could be part of
-// a deadlock, and then those of the longest queues.
+// MostUseful returns as many drafts as a locker keeps up: the suspects, the others
+// whose holders wait, and then those of the longest queues.
 func MostUseful(drafts []Draft) []Draft {
 	if len(drafts) <= maxNotes {
 		return drafts
 	}
 	worth := func(d *Draft) int {
-		if d.hasWaits() {
-			return 1 << 30
+		switch {
+		case d.Suspect:
+			return math.MaxInt
+		case d.hasWaits():
+			return math.MaxInt - 1
 		}
 		return d.Waiters
 	}
 	slices.SortFunc(drafts, func(a, b Draft) int {
 		return cmp.Or(cmp.Compare(worth(&b), worth(&a)), cmp.Compare(a.First, b.First), cmp.Compare(a.Name, b.Name))
 	})
-	return drafts[:maxNotes]
+	kept := maxNotes
+	for kept < min(len(drafts), maxNotesWithWaits) && drafts[kept].hasWaits() {
+		kept++
+	}
+	return drafts[:kept]
 }
