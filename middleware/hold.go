@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"slices"
 	"sync"
-	"time"
 
+	"github.com/weblock/weblock/internal/peek"
 	"github.com/weblock/weblock/weblocker"
 )
 
@@ -68,11 +68,10 @@ type hold struct {
 	letGo  func(context.Context, *weblocker.Lock) error // for Unlock
 	outer  *hold                                        // of the middleware around this one, if any
 
-	mu        sync.Mutex    // guards the rest
-	lost      error         // the first loss seen
-	committed bool          // the answer stands, whatever is lost
-	interrupt func()        // called on the first loss
-	watches   []func() bool // stops the watch on each lock; nil once the hold has ended
+	mu        sync.Mutex // guards the rest
+	lost      error      // the first loss seen
+	committed bool       // the answer stands, whatever is lost
+	interrupt func()     // called on the first loss
 }
 
 // newHold finds the locks on keys in locked, which derives from request.
@@ -87,37 +86,26 @@ func newHold(locked, request context.Context, locker *weblocker.WebLocker, keys 
 			h.lose(weblocker.ErrLockLost)
 		}
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for i, lock := range h.locks {
-		h.watches = append(h.watches, context.AfterFunc(lock.Context(), func() { h.watch(i) }))
+	// A lock's context cannot be relied on to tell of a loss: it may have ended
+	// already, with the request or with the release of an earlier key.
+	onLoss := h.noticeLoss
+	for _, lock := range h.locks {
+		peek.OnLoss(lock, onLoss)
 	}
 	return h
 }
 
-// watch runs when lock i's context has ended. That also happens while the lock
-// is still held, as when the request times out; then only the clock is left to
-// tell of a loss.
-func (h *hold) watch(i int) {
-	left := h.locks[i].Validity()
-	if left == 0 {
-		_ = h.check()
-		return
-	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.watches != nil {
-		h.watches[i] = time.AfterFunc(left, func() { h.watch(i) }).Stop
-	}
+// noticeLoss runs under the locker's mutex, so it leaves the interruption to a goroutine.
+func (h *hold) noticeLoss(cause error) {
+	h.cancel(cause)
+	go h.lose(cause)
 }
 
 func (h *hold) end() {
-	h.mu.Lock()
-	for _, stop := range h.watches {
-		stop()
+	for _, lock := range h.locks {
+		peek.OnLoss(lock, nil)
 	}
-	h.watches, h.interrupt = nil, nil
-	h.mu.Unlock()
+	h.onLoss(nil)
 	h.cancel(nil)
 }
 
@@ -221,27 +209,6 @@ func (h *hold) heard() error {
 		}
 	}
 	return nil
-}
-
-// catchUp keeps the handler's context from lagging behind a lock's until the
-// watch has run. It must not call check: weblocker uses contexts while it holds
-// the mutexes that check needs.
-func (h *hold) catchUp() {
-	for ; h != nil; h = h.outer {
-		if cause := h.heard(); cause != nil {
-			h.cancel(cause)
-		}
-	}
-}
-
-func (h *hold) Done() <-chan struct{} {
-	h.catchUp()
-	return h.Context.Done()
-}
-
-func (h *hold) Err() error {
-	h.catchUp()
-	return h.Context.Err()
 }
 
 func (h *hold) Value(key any) any {

@@ -204,3 +204,26 @@ func TestFailedReleaseIsStillASuccess(t *testing.T) {
 		})
 	}
 }
+
+func TestLossOfOneKeyEndsTheRequestAfterAnotherWasReleased(t *testing.T) {
+	for _, order := range [][2]string{{"a", "b"}, {"b", "a"}} {
+		released, evicted := order[0], order[1]
+		synctest.Test(t, func(t *testing.T) {
+			f := newFixture(t)
+			both := middleware.LockAll(f.WebLocker, []middleware.Resource{
+				{Namespace: "a", Key: middleware.PathValue("id")}, {Namespace: "b", Key: middleware.PathValue("id")},
+			})
+			post(serveMux(pattern)(both(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+				lock, _ := f.Held(r.Context(), released, id)
+				if err := errors.Join(lock.Release(r.Context()), r.Context().Err()); err != nil {
+					t.Error(err)
+				}
+				synctest.Wait()
+				f.Expire(evicted, id)
+				if cause := context.Cause(r.Context()); !errors.Is(cause, weblocker.ErrLockLost) {
+					t.Errorf("with %s released and %s evicted, the context's cause is %v", released, evicted, cause)
+				}
+			}))))
+		})
+	}
+}

@@ -29,14 +29,17 @@ type call struct {
 	name      string // of the key in the store
 	terms     *terms
 	use       locktable.Use
+	group     *locktable.Group // nil unless the call is for one of several keys
 	site      callsite.Site
 	start     time.Time
 	deadline  wire.Time
 	value     string
 	serial    uint64
-	count     uint64 // in its value
-	outer     *Lock  // the innermost lock of ctx
-	recursed  bool   // ctx itself holds this lock
+	count     uint64  // in its value
+	outer     *Lock   // the innermost lock of ctx
+	enclosing []*call // whose leases ctx held when the call began; only for a lock that outlives ctx or joins another
+	attempts  int     // made before its last lease lapsed
+	recursed  bool    // ctx itself holds this lock
 	reporting reporting
 	wake      chan struct{} // signalled when there is a result or an event
 
@@ -50,6 +53,20 @@ type call struct {
 	room      locktable.Effect  // for result to point to
 	outbox    outbox
 	hold      hold
+}
+
+// successor returns a call that goes on waiting in place of c, whose hold was
+// reported and then ended before the work could start. It has a serial of its own,
+// so that no call reports two holds, or a hold and a refusal.
+func (c *call) successor() *call {
+	next := &call{
+		core: c.core, ctx: c.ctx, key: c.key, name: c.name, terms: c.terms, use: c.use, group: c.group, site: c.site,
+		start: c.start, deadline: c.deadline, outer: c.outer, enclosing: c.enclosing, attempts: c.attempts, recursed: c.recursed,
+		reporting: c.reporting, hold: hold{token: c.hold.token},
+	}
+	next.sign()
+	next.serial = next.count
+	return next
 }
 
 func (c *call) String() string { return c.value }
@@ -102,6 +119,9 @@ func (c *call) applyLocked(e *locktable.Effect, now wire.Time) {
 	case locktable.Admit:
 		c.room, c.result = *e, &c.room // the driver wakes it
 	case locktable.Refuse:
+		if c.stage != waiting { // the hold has been reported, and is given up before its work
+			c.finishLocked(&locktable.Effect{Reason: locktable.OK})
+		}
 		c.settleLocked(e)
 	case locktable.Revoke:
 		c.revokeLocked(e.Reason, now)
@@ -122,6 +142,21 @@ func (c *call) signal() {
 	select {
 	case c.wake <- struct{}{}:
 	default:
+	}
+}
+
+// awaitVerdict sleeps on the call's channel until its release has ended. It delivers
+// no events, since an observer could ask to release the same lock and wait for itself.
+func (c *call) awaitVerdict() locktable.Effect {
+	for {
+		<-c.wake
+		c.core.mu.Lock()
+		result := c.result
+		c.result = nil
+		c.core.mu.Unlock()
+		if result != nil {
+			return *result
+		}
 	}
 }
 

@@ -73,34 +73,40 @@ func Detach(ctx context.Context) context.Context {
 	return &scope{Context: context.WithoutCancel(ctx)}
 }
 
-// follow has the loss of any enclosing lease cancel k, if its context would not hear of it.
-func (k *Lock) follow() {
-	if !k.follows {
-		return
+// holdersOf returns the calls whose leases k and the locks around it still have.
+func holdersOf(k *Lock) (holders []*call) {
+	for k := range outwards(k) {
+		k.holder.core.mu.Lock()
+		if k.holder.hold.ended == nil {
+			holders = append(holders, k.holder)
+		}
+		k.holder.core.mu.Unlock()
 	}
-	for outer := range outwards(k.scope.outer) {
-		h := &outer.holder.hold
-		outer.holder.core.mu.Lock()
+	return holders
+}
+
+// follow has the loss of any lease in k.follows cancel k, also if it has happened already.
+func (k *Lock) follow() {
+	for _, outer := range k.follows {
+		h := &outer.hold
+		outer.core.mu.Lock()
 		switch {
 		case h.ended == nil:
 			if h.dependents == nil {
 				h.dependents = make(map[*Lock]struct{})
 			}
 			h.dependents[k] = struct{}{}
-		case errors.Is(h.ended, ErrLockLost) && outer.holder == k.holder:
+		case errors.Is(h.ended, ErrLockLost):
 			k.cancel(lossCause(h.ended))
 		}
-		outer.holder.core.mu.Unlock()
+		outer.core.mu.Unlock()
 	}
 }
 
 func (k *Lock) unfollow() {
-	if !k.follows {
-		return
-	}
-	for outer := range outwards(k.scope.outer) {
-		outer.holder.core.mu.Lock()
-		delete(outer.holder.hold.dependents, k)
-		outer.holder.core.mu.Unlock()
+	for _, outer := range k.follows {
+		outer.core.mu.Lock()
+		delete(outer.hold.dependents, k)
+		outer.core.mu.Unlock()
 	}
 }

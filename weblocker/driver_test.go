@@ -132,9 +132,9 @@ func TestEventsKeepTheirOrderPastASlowObserver(t *testing.T) {
 			}
 			story <- e.Kind
 		}))
-		w.is(p.try(wl.WithTTL(time.Second)), wl.ErrLockLost)
-		want := []wl.EventKind{wl.EventQueued, wl.EventAttempt, wl.EventAcquired, wl.EventLost}
-		got := []wl.EventKind{<-story, <-story, <-story, <-story}
+		w.refused(p.try(wl.WithTTL(time.Second), wl.WithMaxWait(time.Second)), wl.ErrTimeout)
+		want := []wl.EventKind{wl.EventQueued, wl.EventAttempt, wl.EventAcquired, wl.EventLost, wl.EventGaveUp}
+		got := []wl.EventKind{<-story, <-story, <-story, <-story, <-story}
 		w.true(slices.Equal(got, want), "events %v", got)
 	})
 }

@@ -9,7 +9,8 @@ import (
 type EventKind int
 
 // A call on one key reports EventReentered, or EventGaveUp, or EventAcquired and
-// then one of EventReleased and EventLost. The others come in between.
+// then one of EventReleased and EventLost. The others come in between. If a hold ends
+// before its work can start, the call goes on under a new Serial.
 const (
 	// EventQueued means that the call has joined its key's queue, as every call does.
 	EventQueued EventKind = iota + 1

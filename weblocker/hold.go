@@ -1,7 +1,6 @@
 package weblocker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,22 +32,56 @@ type hold struct {
 	keepParking bool      // the root was let go with Park(0)
 }
 
-// begin returns the call's Lock, or else how its lease has ended since it was admitted.
-func (c *call) begin() (*Lock, locktable.Reason) {
+// begin returns the call's Lock, or nil if its work must not start after all. Observers
+// and log handlers hear of the hold first, and may take any time. So the lease and the
+// context are checked again after them, and only then does automatic renewal start.
+func (c *call) begin() *Lock {
 	k := &c.hold.root
 	k.init(c, c, nil)
+	k.follow()
 	c.core.mu.Lock()
 	if c.waiter.Validity(c.core.now()) == 0 {
-		loss := cmp.Or(c.waiter.Hold().Loss, locktable.Expired)
 		c.core.mu.Unlock()
-		k.cancel(ErrLockLost)
-		return nil, loss
+		return nil
 	}
 	c.recordLocked(Event{Kind: EventAcquired}, c.waiter.Hold().Admitted)
 	c.stage = working
-	c.deliverAndUnlock()
-	k.follow()
-	return k, locktable.OK
+	if c.use == locktable.Pinned { // RunWithLocks checks and begins all its keys together
+		c.deliverAndUnlock()
+		return k
+	}
+	if len(c.outbox.events) > 0 {
+		c.deliverAndUnlock()
+		if c.ctx.Err() != nil {
+			return nil
+		}
+		c.core.mu.Lock()
+	}
+	switch {
+	case c.waiter.Validity(c.core.now()) == 0:
+		k = nil
+	case c.terms.maxHold > 0:
+		c.core.stepAndUnlock(locktable.Begin{Waiter: c.waiter})
+		return k
+	}
+	c.core.mu.Unlock()
+	return k
+}
+
+// abandon takes a call whose work will not start out of the table. A lock that it has won passes on.
+func (c *call) abandon() {
+	if c.waiter == nil {
+		return
+	}
+	if k := &c.hold.root; k.holder != nil {
+		k.unfollow()
+		k.cancel(ErrReleased)
+	}
+	c.core.mu.Lock()
+	if c.stage == working {
+		c.stage = releasing
+	}
+	c.core.stepAndUnlock(locktable.Cancel{Waiter: c.waiter})
 }
 
 // revokeLocked tells the holder that its lease has ended.
@@ -57,13 +90,18 @@ func (c *call) revokeLocked(why locktable.Reason, now wire.Time) {
 		return // begin finds out
 	}
 	c.hold.ended = c.lossError(why)
-	c.hold.root.cancel(lossCause(c.hold.ended))
 	c.reportLossLocked(now)
 }
 
 func (c *call) reportLossLocked(at wire.Time) {
+	cause := lossCause(c.hold.ended)
+	c.hold.root.loseLocked(cause)
 	for k := range c.hold.dependents {
-		k.cancel(lossCause(c.hold.ended))
+		if k.holder == c {
+			k.loseLocked(cause)
+		} else {
+			k.cancel(cause) // its own lease goes on
+		}
 	}
 	c.recordLocked(Event{Kind: EventLost, Err: c.hold.ended}, at)
 }
@@ -105,7 +143,7 @@ func (c *call) release() error {
 		c.hold.ended = ErrReleased
 	}
 	c.core.stepAndUnlock(locktable.Release{Waiter: c.waiter, CutOff: cutOff, KeepParking: c.hold.keepParking})
-	result, _ := c.await(nil)
+	result := c.awaitVerdict()
 	switch result.Reason {
 	case locktable.OK:
 		return nil
@@ -159,8 +197,6 @@ func (c *call) ask(ctx context.Context, ttl time.Duration) (time.Duration, error
 	case <-ctx.Done():
 		return 0, ctx.Err()
 	case e := <-answer:
-		c.core.mu.Lock()
-		c.deliverAndUnlock()
 		switch e.Reason {
 		case locktable.OK:
 			return e.Left, nil

@@ -1,7 +1,6 @@
 package weblocker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -18,9 +17,12 @@ type Lock struct {
 	cancel context.CancelCauseFunc
 	scope  scope
 
-	joined  *Lock // the lock that this one re-entered, if it did
-	inside  int   // this caller until it releases, and those that joined it; core.mu guards it
-	follows bool  // its context would not hear of an enclosing lease's loss by itself
+	joined *Lock // the lock that this one re-entered, if it did
+	inside int   // this caller until it releases, and those that joined it; core.mu guards it
+	// follows has the holders whose loss ends this lock's context, though its parent might not say so.
+	follows []*call
+	// onLoss is called when the lease is lost, even if the context has ended already. core.mu guards it.
+	onLoss func(cause error)
 
 	once   sync.Once
 	result error
@@ -32,9 +34,19 @@ func (k *Lock) init(holder, caller *call, joined *Lock) {
 	if detached {
 		parent = context.WithoutCancel(parent)
 	}
-	k.holder, k.joined, k.inside, k.follows = holder, joined, 1, detached || joined != nil
+	k.holder, k.joined, k.inside = holder, joined, 1
+	if detached || joined != nil {
+		k.follows = caller.enclosing
+	}
 	k.scope = scope{Context: parent, lock: k, outer: innermost(parent)}
 	k.ctx, k.cancel = context.WithCancelCause(&k.scope)
+}
+
+func (k *Lock) loseLocked(cause error) {
+	k.cancel(cause)
+	if k.onLoss != nil {
+		k.onLoss(cause)
+	}
 }
 
 // Key returns the name of the lock.
@@ -72,11 +84,12 @@ func (k *Lock) Validity() time.Duration {
 	return k.holder.waiter.Validity(c.now())
 }
 
-// loss says how a lease that is no longer valid ended.
-func (k *Lock) loss() locktable.Reason {
+// endedHold returns the table's record of a hold whose lease is no longer valid.
+func (k *Lock) endedHold() *locktable.Hold {
 	k.holder.core.mu.Lock()
 	defer k.holder.core.mu.Unlock()
-	return cmp.Or(k.holder.waiter.Hold().Loss, locktable.Expired)
+	h := *k.holder.waiter.Hold()
+	return &h
 }
 
 // Extend makes the lease last at least ttl from now. It never shortens a lease,
@@ -86,13 +99,17 @@ func (k *Lock) Extend(ctx context.Context, ttl time.Duration) error {
 	if ttl < minLease || ttl > maxLease {
 		return extension.slip(ttl).explain(invalidOption("an extension must be from %v to a year, got %v", minLease, ttl))
 	}
+	defer k.holder.deliverPending()
 	_, err := k.ask(ctx, ttl.Truncate(time.Millisecond))
 	return err
 }
 
 // Check asks Redis whether the lock is still held, and returns the TTL that it
 // has there. If it is not, the lock ends and the error is [ErrLockLost].
-func (k *Lock) Check(ctx context.Context) (time.Duration, error) { return k.ask(ctx, 0) }
+func (k *Lock) Check(ctx context.Context) (time.Duration, error) {
+	defer k.holder.deliverPending()
+	return k.ask(ctx, 0)
+}
 
 func (k *Lock) ask(ctx context.Context, ttl time.Duration) (time.Duration, error) {
 	k.holder.core.mu.Lock()
@@ -116,6 +133,14 @@ func (k *Lock) Release(context.Context) (err error) {
 	if k == nil {
 		return nil
 	}
+	err = k.releaseOnce()
+	k.holder.deliverPending()
+	return err
+}
+
+// releaseOnce is Release without the delivery of events, which must not happen inside
+// k.once: an observer that released the same lock would wait for itself.
+func (k *Lock) releaseOnce() (err error) {
 	k.once.Do(func() {
 		k.result = k.leave()
 		err = k.result

@@ -38,13 +38,19 @@ func (c *core) notice(level slog.Level, message string, attrs ...slog.Attr) {
 }
 
 func (c *core) writeNotices() {
-	n := &c.notices
+	n, returned := &c.notices, false
+	defer func() {
+		if !returned { // the handler has ended the goroutine
+			go c.writeNotices()
+		}
+	}()
 	for c.mu.Lock(); len(n.pending) > 0; c.mu.Lock() {
 		next := n.pending[0]
 		n.pending = n.pending[1:]
 		c.mu.Unlock()
 		c.log(context.Background(), next.level, next.message, next.attrs...)
 	}
+	returned = true
 	close(n.written)
 	*n = notices{}
 	c.mu.Unlock()

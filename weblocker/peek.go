@@ -9,9 +9,16 @@ import (
 
 func init() {
 	peek.At = func(locker any) peek.Locker { return (*peeked)(locker.(*WebLocker)) }
+	peek.OnLoss = func(lock any, lost func(cause error)) { lock.(*Lock).setOnLoss(lost) }
 	peek.WithTLS = func(configure func(*tls.Config) error) any {
 		return option(func(s *settings) { s.configureTLS = configure })
 	}
+}
+
+func (k *Lock) setOnLoss(lost func(cause error)) {
+	k.holder.core.mu.Lock()
+	defer k.holder.core.mu.Unlock()
+	k.onLoss = lost
 }
 
 // peeked gives a locker the methods of [peek.Locker] without exporting them.

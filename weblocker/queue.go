@@ -1,6 +1,7 @@
 package weblocker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -19,27 +20,17 @@ func (c *call) acquire() (*Lock, error) {
 	if err := c.check(); err != nil {
 		return nil, c.refuse(err, nil)
 	}
-	if lock, err := c.reenter(); lock != nil || err != nil {
-		return lock, err
-	}
-	return c.wait()
+	return c.reenterOrWait()
 }
 
-// wait takes a call that has been checked through the table.
-func (c *call) wait() (*Lock, error) {
-	c.wake = make(chan struct{}, 1)
-	returned := false
+// wait takes a call that has been checked through the table. Work must not start on a
+// lease that has ended, as after a pause or a slow observer, so the call may queue again.
+func (c *call) wait() (lock *Lock, err error) {
 	defer func() {
-		if !returned { // an observer has ended the goroutine
-			c.core.step(locktable.Cancel{Waiter: c.waiter})
+		if lock == nil && err == nil { // an observer has ended the goroutine
+			c.abandon()
 		}
 	}()
-	lock, err := c.queue()
-	returned = true
-	return lock, err
-}
-
-func (c *call) queue() (*Lock, error) {
 	for {
 		c.join()
 		result, settled := c.await(c.ctx.Done())
@@ -49,21 +40,34 @@ func (c *call) queue() (*Lock, error) {
 		if result.Kind == locktable.Refuse {
 			return nil, c.refuse(c.refusalOf(&result), &result)
 		}
-		lock, loss := c.begin()
-		if lock != nil {
+		if lock := c.begin(); lock != nil {
 			return lock, nil
 		}
-		// The process was paused, or an observer was slow. Work must not start on a lease that has ended.
-		if left := c.leave(); c.terms.noWait() || c.core.now() >= c.deadline {
-			return nil, c.refuse(c.lapseReason(loss), left)
+		left := c.leave()
+		reason := c.lapseReason(c.waiter.Hold())
+		if c.attempts = c.waiter.Attempts(); c.stage == waiting {
+			c.sign()
+		} else {
+			c = c.successor()
 		}
-		c.sign()
+		if c.ctx.Err() != nil || !c.mayTryAgain(c.attempts) {
+			return nil, c.refuse(cmp.Or(c.ctx.Err(), reason), left)
+		}
 	}
 }
 
+// mayTryAgain reports whether a call that has made so many attempts has time for another, and may make it.
+func (c *call) mayTryAgain(attempts int) bool {
+	spent := c.terms.maxAttempts > 0 && attempts >= c.terms.maxAttempts
+	return !spent && !c.terms.noWait() && c.core.now() < c.deadline
+}
+
 func (c *call) join() {
+	if c.wake == nil {
+		c.wake = make(chan struct{}, 1)
+	}
 	joining := locktable.Call{
-		Caller: c, Spec: &c.terms.spec, Use: c.use, Key: c.name, Namespace: c.key.Namespace, Value: c.value,
+		Caller: c, Spec: &c.terms.spec, Use: c.use, Group: c.group, Attempts: c.attempts, Key: c.name, Namespace: c.key.Namespace, Value: c.value,
 		Since: c.core.timeOf(c.start), Deadline: c.deadline, ContextEnd: wire.Never,
 	}
 	if end, ok := c.ctx.Deadline(); ok {
@@ -84,7 +88,7 @@ func (c *call) join() {
 
 // leave takes the call out of the table, and returns the table's refusal.
 func (c *call) leave() *locktable.Effect {
-	c.core.step(locktable.Cancel{Waiter: c.waiter})
+	c.abandon()
 	refusal, _ := c.await(nil)
 	return &refusal
 }
@@ -104,7 +108,9 @@ func (c *call) refusalOf(e *locktable.Effect) error {
 	case locktable.TableFull:
 		return fmt.Errorf("%w: %d in this process", ErrQueueFull, c.core.maxTotalWaiters)
 	case locktable.Unavailable:
-		return unavailable(e.Err)
+		if c.core.backend != inMemory { // where only a pause of this process can delay an answer
+			return unavailable(e.Err)
+		}
 	case locktable.Closed:
 		return ErrClosed
 	case locktable.Deadlock:
@@ -120,20 +126,20 @@ func (c *call) refusalOf(e *locktable.Effect) error {
 }
 
 // lapseReason is the reason for a call that won, lost the lease before its work began, and may not try again.
-func (c *call) lapseReason(loss locktable.Reason) error {
+func (c *call) lapseReason(h *locktable.Hold) error {
+	resumed := c.hold.token.text != nil
 	switch {
-	case loss == locktable.Closed:
+	case h.Loss == locktable.Closed:
 		return ErrClosed
-	case loss == locktable.Expired && (c.hold.token.text != nil || c.waiter == nil):
-		// A resumed hold may not have ended, and an earlier one of several keys could not be
-		// renewed. Otherwise the caller itself was slow, which is no reason to fail open.
+	case h.RenewalFailed && c.core.backend != inMemory:
 		return unavailable(errLapsed)
-	case c.hold.token.text != nil:
+	case resumed && (h.Loss == locktable.Evicted || h.Loss == locktable.NotHeld):
 		return ErrHoldEnded
-	case c.terms.noWait():
-		return ErrLocked
+	case c.terms.noWait() && !resumed:
+		return fmt.Errorf("%w: %w", ErrLocked, errLapsed)
 	}
-	return ErrTimeout
+	// The caller itself was slow, which is no reason to fail open.
+	return fmt.Errorf("%w: %w", ErrTimeout, errLapsed)
 }
 
 // refuse ends a call that will not get its lock, and returns its error. refusal is

@@ -40,40 +40,62 @@ func WithReentry(mode Reentry) LockOption {
 	return func(t *terms) { t.reentry = mode }
 }
 
-// reenter returns neither a lock nor an error if the call is to queue.
-func (c *call) reenter() (*Lock, error) {
+// reenterOrWait joins the lock that the call's context holds, if the call may, and otherwise queues.
+func (c *call) reenterOrWait() (*Lock, error) {
 	if c.outer = innermost(c.ctx); c.outer == nil {
-		return nil, nil
+		return c.wait()
 	}
 	outer := c.core.heldBy(c.ctx, c.name)
+	if outer != nil || c.use == locktable.Detached {
+		c.enclosing = holdersOf(c.outer)
+	}
 	if outer == nil {
-		return nil, nil
+		return c.wait()
 	}
 	if err := c.terms.mayReenter(outer); err != nil {
 		return nil, c.refuse(err, nil)
 	}
 	if c.terms.reentry == ReentryWait {
 		c.recursed = true
-		return nil, nil
+		return c.wait()
 	}
 	if c.terms.reentry == ReentryExtend {
 		if err := c.extend(outer); err != nil {
 			return nil, c.refuse(err, nil)
 		}
 	}
-	k := outer.join(c)
-	if k == nil {
-		return nil, nil
+	if k := outer.join(c); k != nil {
+		if c.beginJoined(k) {
+			return k, nil
+		}
+		c = c.successor()
 	}
-	returned := false
+	if err := c.ctx.Err(); err != nil {
+		return nil, c.refuse(err, nil)
+	}
+	if c.core.now() >= c.deadline {
+		return nil, c.refuse(c.lapseReason(outer.endedHold()), nil)
+	}
+	return c.wait()
+}
+
+// beginJoined is begin for a call that has joined another's lease as k. It reports
+// whether the work may start, and lets go of k if not.
+func (c *call) beginJoined(k *Lock) (begun bool) {
 	defer func() {
-		if !returned { // an observer has ended the goroutine
+		if !begun { // also if an observer has ended the goroutine
 			_ = k.Release(c.ctx)
 		}
 	}()
 	c.emit(Event{Kind: EventReentered})
-	returned = true
-	return k, nil
+	if c.use == locktable.Pinned { // RunWithLocks checks and begins all its keys together
+		return true
+	}
+	if k.Validity() == 0 || c.ctx.Err() != nil {
+		return false
+	}
+	k.renewFor(c.terms.maxHold)
+	return true
 }
 
 // extend retries transient faults until the wait limit. An outer lock that ends
@@ -87,7 +109,7 @@ func (c *call) extend(outer *Lock) error {
 		return nil
 	}
 	// Earlier keys may have used up the wait. So short a silence is no outage, and a caller may fail open on one.
-	if errors.Is(err, wire.ErrNoAnswer) && left < min(c.terms.maxWait/2, c.core.commandTimeout) {
+	if errors.Is(err, wire.ErrNoAnswer) && left < min(max(c.terms.maxWait/2, locktable.MinSilence), c.core.commandTimeout) {
 		err = ErrTimeout
 	}
 	return cmp.Or(c.ctx.Err(), err)
@@ -148,10 +170,14 @@ func (k *Lock) join(c *call) *Lock {
 	inner := new(Lock)
 	inner.init(k.holder, c, k)
 	inner.follow()
-	if c.terms.maxHold > 0 {
-		inner.renewUntil(c.core.now().Add(c.terms.maxHold))
-	}
 	return inner
+}
+
+// renewFor starts the automatic renewal of a joined lock, unless maxHold is 0.
+func (k *Lock) renewFor(maxHold time.Duration) {
+	if maxHold > 0 {
+		k.renewUntil(k.holder.core.now().Add(maxHold))
+	}
 }
 
 // renewUntil has the lease that k joined renewed until then for k's sake, or with 0 no longer.

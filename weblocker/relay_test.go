@@ -243,3 +243,15 @@ func TestRelayThroughASlotMigration(t *testing.T) {
 	w.ok(migration.Finish())
 	goesOn()
 }
+
+func TestRelayPassesOnNoLeaseLongerThanTheSuccessorsTTL(t *testing.T) {
+	alsoLocal(t, simulated, func(w *world) {
+		p := w.process(wl.WithRelay(time.Second), wl.WithTTL(500*time.Millisecond))
+		holder, successor := p.hold(), p.start()
+		w.ok(holder.lock.Extend(w.Context(), time.Hour))
+		w.ok(holder.finish())
+		successor.enters()
+		time.Sleep(550 * time.Millisecond)
+		w.true(w.value() == "", "the key is taken for another %v", w.ttl())
+	})
+}

@@ -158,16 +158,28 @@ func (c *core) callCourierLocked(call *call) {
 }
 
 func (c *core) runCourier() {
-	for {
+	idle := false
+	defer func() {
+		if !idle { // user code has ended the goroutine
+			go c.runCourier()
+		}
+	}()
+	for !idle {
 		c.mu.Lock()
 		next := c.couriers.listed.Front()
-		if next == nil {
+		if idle = next == nil; idle {
 			c.couriers.running--
 			c.mu.Unlock()
-			return
+		} else {
+			next.Value.(*call).deliverAndUnlock()
 		}
-		next.Value.(*call).deliverAndUnlock()
 	}
+}
+
+// deliverPending delivers the call's events on this goroutine.
+func (c *call) deliverPending() {
+	c.core.mu.Lock()
+	c.deliverAndUnlock()
 }
 
 // deliverAndUnlock empties the outbox, unless another goroutine is doing so. It
@@ -182,11 +194,26 @@ func (c *call) deliverAndUnlock() {
 			e := box.events[0]
 			box.events = box.events[1:]
 			c.core.mu.Unlock()
-			c.deliver(e)
+			c.deliverOrHandOver(e)
 		}
 		box.carrier = nobody
 	}
 	c.core.mu.Unlock()
+}
+
+// deliverOrHandOver leaves the rest of the outbox to a courier if user code ends the goroutine.
+func (c *call) deliverOrHandOver(e Event) {
+	returned := false
+	defer func() {
+		if !returned {
+			c.core.mu.Lock()
+			c.outbox.carrier = nobody
+			c.core.callCourierLocked(c)
+			c.core.mu.Unlock()
+		}
+	}()
+	c.deliver(e)
+	returned = true
 }
 
 func (c *call) deliver(e Event) {

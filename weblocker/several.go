@@ -88,19 +88,21 @@ func (s *several) acquire() error {
 	for round := 1; ; round++ {
 		err := s.takeEach()
 		lost := slices.IndexFunc(s.locks, func(k *Lock) bool { return k.Validity() == 0 })
+		if err == nil && c.ctx.Err() != nil { // it ended while an observer ran
+			return s.refuse(c.reject(c.ctx.Err()))
+		}
 		if err == nil && lost < 0 {
 			s.begin()
 			return nil
 		}
 		cutShort := lost >= 0 && c.ctx.Err() == nil && (err == nil || errors.Is(err, context.Canceled))
-		mayRetry := !c.terms.noWait() && c.core.now() < c.deadline && round != c.terms.maxAttempts
 		switch {
-		case cutShort && mayRetry:
+		case cutShort && c.mayTryAgain(round):
 			s.rollBack(c.deadline.Sub(c.core.now()))
 			continue
 		case cutShort:
 			c.key = s.locks[lost].Key()
-			err = c.reject(c.lapseReason(s.locks[lost].loss()))
+			err = c.reject(c.lapseReason(s.locks[lost].endedHold()))
 		}
 		return s.refuse(err)
 	}
@@ -108,10 +110,10 @@ func (s *several) acquire() error {
 
 // takeEach takes each key on the context of the one before, so that losing any cancels the rest.
 func (s *several) takeEach() error {
-	ctx := s.whole.ctx
+	ctx, group := s.whole.ctx, new(locktable.Group)
 	for _, t := range s.targets {
 		next := s.locker.newCall(ctx, t.Key, locktable.Pinned, s.whole.site, s.whole.terms)
-		next.deadline = s.whole.deadline
+		next.deadline, next.group = s.whole.deadline, group
 		lock, err := next.acquire()
 		if err != nil {
 			return err
@@ -126,6 +128,8 @@ func (s *several) begin() {
 	for _, k := range s.locks {
 		if k.joined == nil {
 			s.whole.core.step(locktable.Begin{Waiter: k.holder.waiter})
+		} else {
+			k.renewFor(s.whole.terms.maxHold)
 		}
 	}
 }
@@ -169,11 +173,14 @@ func (s *several) rollBack(limit time.Duration) {
 
 // finishAll releases the locks side by side, so that together they take one command timeout.
 func finishAll(locks []*Lock) error {
-	results := make([]error, len(locks))
 	var wg sync.WaitGroup
-	for i, k := range locks {
-		wg.Go(func() { results[i] = k.finish() })
+	for _, k := range locks {
+		wg.Go(func() { _ = k.Release(k.ctx) }) // an observer may end this goroutine
 	}
 	wg.Wait()
+	results := make([]error, len(locks))
+	for i, k := range locks {
+		results[i] = k.result
+	}
 	return errors.Join(slices.DeleteFunc(results, func(err error) bool { return !errors.Is(err, ErrLockLost) })...)
 }

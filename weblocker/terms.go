@@ -217,6 +217,9 @@ func (c *core) prepare(t *terms) {
 		MaxHold: t.maxHold, MinHold: t.minHold, Slow: t.slow, Fenced: t.fenced, Barging: t.barging, Takeover: t.takeover,
 		Relay: t.relay && t.plain() && c.acks == 0 && c.backend != onQuorum && c.turns == wire.Turns{}, RelaySlack: t.relaySlack,
 	}
+	if c.backend == inMemory {
+		t.spec.OutageLimit = 0 // memory has no outages
+	}
 	if t.reader = nil; len(t.sharedNamespaces) > 0 && t.invalid == nil {
 		reader := *t
 		reader.variant = variant{shared: true, fenced: t.fenced}

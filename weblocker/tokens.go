@@ -106,6 +106,7 @@ func (k *Lock) Park(ctx context.Context, ttl time.Duration) (token string, err e
 		token, err = k.park(ctx, ttl)
 		k.result = err
 	})
+	k.holder.deliverPending()
 	if err != nil && !errors.Is(err, ErrReleaseFailed) {
 		return "", err
 	}
@@ -161,7 +162,7 @@ func (k *Lock) confirm(ctx context.Context) error {
 	limited, cancel := context.WithTimeout(ctx, k.holder.core.commandTimeout)
 	defer cancel()
 	err := retryTransient(limited, true, func() error {
-		_, err := k.Check(limited)
+		_, err := k.ask(limited, 0)
 		return err
 	})
 	if errors.Is(err, ErrUnavailable) {
@@ -192,6 +193,7 @@ func (l *WebLocker) Resume(ctx context.Context, namespace, id, token string, opt
 	if err != nil {
 		return nil, c.refuse(err, nil)
 	}
+	c.enclosing = holdersOf(innermost(ctx))
 	return c.wait()
 }
 

@@ -109,7 +109,7 @@ func (s *stage) join(name string, options []string) {
 		case name == "detached":
 			call.Use = Detached
 		case name == "pinned":
-			call.Use = Pinned
+			call.Use, call.Group = Pinned, new(Group)
 		default:
 			s.failf("no such option: %s", option)
 		}

@@ -35,7 +35,8 @@ type (
 	// Refuse, unless the waiter was refused already. A lock that it had won passes on.
 	Cancel struct{ Waiter *Waiter }
 
-	// Begin starts the hold of a Pinned waiter.
+	// Begin says that the work starts. Automatic renewal starts with it, and so does
+	// the hold of a Pinned waiter. Other waiters do not need it.
 	Begin struct{ Waiter *Waiter }
 
 	// Release says that the work is over. It ends in Finish.

@@ -20,10 +20,11 @@ const (
 
 // A lease is the part of a claim that matters while it is owned.
 type lease struct {
-	until    Time // once this has passed, nothing revives it
-	renewAt  Time // or Never
-	short    bool // it has less than its TTL, as after a win through the queue
-	failures int  // renewals in a row
+	until       Time // once this has passed, nothing revives it
+	renewAt     Time // or Never
+	short       bool // it has less than its TTL, as after a win through the queue
+	failures    int  // renewals in a row
+	unconfirmed int  // renewals sent since the last that succeeded
 }
 
 // startClocks starts what counts from the beginning of a hold.
@@ -37,11 +38,21 @@ func (t *Table) startClocks(w *Waiter) {
 }
 
 func (t *Table) begin(w *Waiter) {
-	if t.holds(w) && w.call.Use == Pinned {
-		c := w.claim
+	if !t.holds(w) {
+		return
+	}
+	c, pinned := w.claim, w.call.Use == Pinned
+	if pinned {
 		c.short = c.short || t.now.Sub(w.hold.Began) > raiseAfter
 		w.call.Use, w.hold.Began = Scoped, t.now
+	}
+	if maxHold := w.spec().MaxHold; maxHold > 0 {
+		w.hold.autoRenewUntil = w.hold.Began.Add(maxHold)
+	}
+	if pinned {
 		t.startClocks(w)
+	} else if !c.short { // or its renewal is planned already
+		t.planRenewal(c)
 	}
 }
 
@@ -62,16 +73,23 @@ func (t *Table) holds(w *Waiter) bool {
 }
 
 // renews reports whether the lease is to be renewed beyond its TTL.
-func (w *Waiter) renews() bool {
-	return w.call.Use == Pinned || w.spec().MaxHold > 0 || w.hold.renewUntil != 0
-}
+func (w *Waiter) renews() bool { return w.hold.autoRenewUntil != 0 || w.hold.renewUntil != 0 }
 
 // holdEnd is when the lease is to end, however often it is renewed.
 func (w *Waiter) holdEnd() Time {
-	if w.call.Use == Pinned {
-		return Never
+	from := w.hold.Began
+	if g := w.call.Group; w.call.Use == Pinned {
+		if g.waiting > 0 {
+			return Never
+		}
+		from = g.lastWaited
 	}
-	return max(w.hold.Began.Add(max(w.spec().MaxHold, w.spec().TTL)), w.hold.renewUntil)
+	return max(from.Add(w.spec().TTL), w.hold.autoRenewUntil, w.hold.renewUntil)
+}
+
+// worthRenewing reports whether a renewal would gain more than the drift allowance.
+func (w *Waiter) worthRenewing() bool {
+	return w.holdEnd().Sub(w.claim.until) > 2*(w.spec().TTL/100+2*time.Millisecond)
 }
 
 func (t *Table) planRenewal(c *claim) {
@@ -82,10 +100,10 @@ func (t *Table) planRenewal(c *claim) {
 		c.renewAt = t.now + 1 // only work that returns at once is spared
 	case c.short:
 		c.renewAt = t.now.Add(min(raiseAfter, c.until.Sub(t.now)/4))
-	case !w.renews(), w.holdEnd().Sub(c.until) <= 2*(ttl/100+2*time.Millisecond):
-		c.renewAt = Never // nothing but the drift allowance is left to gain
-	default:
+	case w.call.Use == Pinned, w.renews() && w.worthRenewing():
 		c.renewAt = max(c.until.Add(-ttl*2/3), t.now.Add(min(minRenewalPause, ttl/4)))
+	default:
+		c.renewAt = Never
 	}
 	t.timers.set(&c.timer, min(c.renewAt, c.until))
 }
@@ -119,7 +137,11 @@ func (t *Table) tendLease(c *claim) {
 	// The next try is planned now, because this one may hang for longer than the lease has left.
 	c.renewAt = t.now.Add(max(c.until.Sub(t.now)/3, minRenewalPause))
 	t.timers.set(&c.timer, min(c.renewAt, c.until))
+	if w.call.Use == Pinned && !c.short && !w.worthRenewing() {
+		return // its caller is in no queue now, but may be by the next try
+	}
 	if ttl := t.renewalTTL(w); ttl > 0 {
+		c.unconfirmed++
 		t.send(t.newExtension(forRenewal, c, ttl), c.key.shard)
 	}
 }
@@ -149,7 +171,7 @@ func (w *Waiter) ending() Reason {
 func (t *Table) newExtension(p purpose, c *claim, ttl time.Duration) *flight {
 	verb := wire.Extend
 	if c.run != nil {
-		verb = wire.Swap
+		verb, c.run.longestTTL = wire.Swap, max(c.run.longestTTL, ttl)
 	}
 	f := t.newFlight(p, verb, c.key.name)
 	f.claim, f.waiter = c, c.waiter
@@ -202,7 +224,7 @@ func (t *Table) extensionEnded(f *flight, o *wire.Outcome) {
 
 func (t *Table) renewalEnded(c *claim, ok bool) {
 	if ok {
-		c.short, c.failures = false, 0
+		c.short, c.failures, c.unconfirmed = false, 0, 0
 		t.planRenewal(c)
 		return
 	}
@@ -223,7 +245,7 @@ func (t *Table) loseClaim(c *claim, why Reason) {
 func (t *Table) lose(w *Waiter, why Reason) {
 	k, c := w.key, w.claim
 	t.endHold(w, Lost)
-	w.hold.Loss = why
+	w.hold.Loss, w.hold.RenewalFailed = why, why == Expired && c.unconfirmed > 0
 	if why == Closed {
 		t.move(c, kept)
 	} else {

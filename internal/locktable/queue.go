@@ -1,6 +1,10 @@
 package locktable
 
-import "github.com/weblock/weblock/internal/wire"
+import (
+	"time"
+
+	"github.com/weblock/weblock/internal/wire"
+)
 
 // This file is how a waiter enters its key's queue, and how it leaves without the lock.
 
@@ -47,11 +51,21 @@ func (t *Table) turnAway(k *key, w *Waiter) (Reason, error) {
 // here. Callers of one shared or limited mode that are only on their way in do
 // not block each other.
 func (k *key) mustWait(s *Spec) bool {
-	if h := k.holders.first; h != nil && !h.spec().Mode.Mixes(s.Mode) || s.Mode > wire.Exclusive && k.holders.len >= int(s.Mode) {
+	if k.holdersExclude(s.Mode) {
 		return true
 	}
 	first := k.queue.first
 	return first != nil && (s.exclusive() || first.state == Blocked || k.queue.last.spec().Mode != s.Mode)
+}
+
+// holdersExclude reports whether the holders in this process alone keep out a caller of this mode.
+func (k *key) holdersExclude(mode wire.Mode) bool {
+	h := k.holders.first
+	if h == nil {
+		return false
+	}
+	full := mode > wire.Exclusive && k.holders.len >= int(mode)
+	return full || !h.spec().Mode.Mixes(mode)
 }
 
 func (t *Table) enqueue(k *key, w *Waiter) {
@@ -83,6 +97,9 @@ func (t *Table) dequeue(w *Waiter) {
 
 func (t *Table) count(w *Waiter, n int) {
 	t.waiting += n
+	if g := w.call.Group; g != nil {
+		g.waiting, g.lastWaited = g.waiting+n, t.now
+	}
 	if w.spec().noWait() {
 		w.key.impatient += n
 	}
@@ -109,20 +126,42 @@ func (t *Table) checkWait(w *Waiter) {
 // last thing known. That matters: a caller may run unlocked after Unavailable.
 func (t *Table) giveUp(w *Waiter) {
 	k := w.key
-	// With a wait limit below the command timeout, a hang never shows as a fault.
-	silent := k.view.silentSince != 0 && t.now.Sub(k.view.silentSince) > w.spec().MaxWait/2
+	taken := Timeout
+	if w.spec().noWait() {
+		taken = Locked
+	}
 	switch {
-	case k.exclusiveHolder() != nil:
-		t.refuse(w, Timeout, nil)
+	case k.holdersExclude(w.spec().Mode):
+		t.refuse(w, taken, nil)
 	case k.view.fault != nil:
 		t.refuse(w, Unavailable, k.view.fault)
-	case silent:
+	case t.looksHung(k.view.silentSince, w):
 		t.refuse(w, Unavailable, wire.ErrNoAnswer)
-	case w.spec().noWait():
-		t.refuse(w, Locked, nil)
 	default:
-		t.refuse(w, Timeout, nil)
+		t.refuse(w, taken, nil)
 	}
+}
+
+// MinSilence is how long a request must go unanswered to show that the store hangs.
+// A healthy server can take nearly that long.
+const MinSilence = 25 * time.Millisecond
+
+// looksHung reports whether a silence that began at since, or 0 for none, is to blame
+// for the end of w's wait. With a wait limit below the command timeout, a hang never
+// shows as a fault. A wait that is too short to tell goes by the requests before it.
+func (t *Table) looksHung(since Time, w *Waiter) bool {
+	if since == 0 || t.now.Sub(since) <= w.spec().MaxWait/2 {
+		return false
+	}
+	if t.now.Sub(since) >= MinSilence {
+		return true
+	}
+	for _, f := range t.flights {
+		if t.now.Sub(f.request.Stamp) >= MinSilence {
+			return true
+		}
+	}
+	return false
 }
 
 func (t *Table) cancel(w *Waiter) {

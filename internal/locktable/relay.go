@@ -26,6 +26,9 @@ type run struct {
 	horizon  Time
 	heardAt  Time // when the store last confirmed the claim, or 0 after a fault
 	swapping *flight
+	// longestTTL is the most that a holder has asked to extend the lease to. The store
+	// never shortens a lease, so a successor with a shorter TTL must not inherit it.
+	longestTTL time.Duration
 }
 
 // startRun prepares a newly admitted claim. The grant came in o, or in a message if o is nil.
@@ -85,7 +88,8 @@ func (t *Table) mayRelay(c *claim, from, to *Waiter) bool {
 		least = to.spec().TTL / 2
 	}
 	fresh := c.run.heardAt != 0 && t.now.Sub(c.run.heardAt) <= staleAfter+2*c.key.view.trip
-	return to.spec().Relay && to.spec().TTL == from.spec().TTL && to.state != Confirming &&
+	sameTTL := to.spec().TTL == from.spec().TTL && c.run.longestTTL <= to.spec().TTL
+	return to.spec().Relay && sameTTL && to.state != Confirming &&
 		fresh && c.until.Sub(t.now) >= least && c.run.inTurn(to)
 }
 

@@ -1,7 +1,6 @@
 package locktable
 
 import (
-	"cmp"
 	"errors"
 
 	"github.com/weblock/weblock/internal/wire"
@@ -96,7 +95,14 @@ func (t *Table) checkResume(w *Waiter) {
 		t.timers.set(&w.timer, min(w.call.Deadline, t.nextOutageCheck(w)))
 		return
 	}
-	t.refuseResume(w, Unavailable, cmp.Or(w.claim.party.fault, wire.ErrNoAnswer))
+	switch fault := w.claim.party.fault; {
+	case fault != nil:
+		t.refuseResume(w, Unavailable, fault)
+	case t.outageEnds(w.key, w) || t.looksHung(w.call.Since, w):
+		t.refuseResume(w, Unavailable, wire.ErrNoAnswer)
+	default:
+		t.refuseResume(w, Timeout, nil)
+	}
 }
 
 func (t *Table) admitParty(w *Waiter, stored string, until Time) {

@@ -64,16 +64,25 @@ const (
 	Scoped Use = iota
 	// Detached work outlives the caller's context, and starts on a whole lease.
 	Detached
-	// Pinned is Scoped for one of several keys. The lease is kept alive, and the
-	// hold does not begin, until the caller has them all and says [Begin].
+	// Pinned is Scoped for one of several keys. The lease is kept alive while its
+	// [Group] waits, and the hold does not begin until the caller says [Begin].
 	Pinned
 )
+
+// A Group links the Pinned waiters of one call for several keys. The keys that the call
+// has are renewed only while it waits in a queue for another. So if it hangs anywhere
+// else, as in an observer, they expire one TTL later. The zero value is ready for use.
+type Group struct {
+	waiting    int
+	lastWaited Time
+}
 
 // A Call is what is particular to one caller.
 type Call struct {
 	Caller fmt.Stringer // the driver's own record, which the table only prints
 	Spec   *Spec
 	Use    Use
+	Group  *Group // nil unless Use is Pinned
 
 	Key       string
 	Namespace string // keys in one namespace tend to be held equally long
@@ -83,4 +92,5 @@ type Call struct {
 	Since      Time // when it arrived
 	Deadline   Time // of its wait
 	ContextEnd Time // when its context ends, or Never
+	Attempts   int  // made by earlier waiters of the same call, whose leases ended before its work could start
 }

@@ -100,14 +100,17 @@ type Hold struct {
 	Began    Time   // Admitted, or for a Pinned waiter the time of Begin
 	Ended    Time   // 0 while it holds
 	Loss     Reason // OK unless it was lost before its release
+	// RenewalFailed says that the lease expired although the store had been asked to renew it.
+	RenewalFailed bool
 
-	validUntil Time // as it stood when the hold ended
-	renewUntil Time // from the RenewUntil input
+	validUntil     Time // as it stood when the hold ended
+	autoRenewUntil Time // from the Spec, once the work has begun
+	renewUntil     Time // from the RenewUntil input
 }
 
 // NewWaiter returns a waiter that is ready to Join.
 func NewWaiter(call Call) *Waiter {
-	w := &Waiter{call: call}
+	w := &Waiter{call: call, attempts: call.Attempts}
 	w.timer.owner = w
 	return w
 }

@@ -26,3 +26,9 @@ var At func(locker any) Locker
 // WithTLS returns a weblocker.Option by which Open lets configure change each URL's
 // TLS configuration, as the command's flags do. Package weblocker sets it too.
 var WithTLS func(configure func(*tls.Config) error) any
+
+// OnLoss has a *weblocker.Lock call lost if its lease is lost from now on, whatever the
+// state of its context. It replaces an earlier function, and nil removes that. The call
+// comes before the next holder can start, under the locker's mutex, so lost must not block
+// or use the locker. Package weblocker sets it too.
+var OnLoss func(lock any, lost func(cause error))

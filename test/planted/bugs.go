@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-func allBugs() []bug { return slices.Concat(scriptBugs, modelBugs, clientBugs) }
+func allBugs() []bug { return slices.Concat(scriptBugs, modelBugs, clientBugs, driverBugs) }
 
 const (
 	stores     = "./internal/redisstore"

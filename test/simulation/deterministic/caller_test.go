@@ -103,6 +103,9 @@ func (c *caller) join() {
 		Caller: c, Spec: c.spec, Use: c.use, Key: c.key, Namespace: "sim", Shard: c.key[:1], Value: value,
 		Since: c.since, Deadline: c.deadline(), ContextEnd: wire.Never,
 	}
+	if c.use == locktable.Pinned {
+		call.Group = new(locktable.Group)
+	}
 	if c.patience > 0 && !c.vanishes {
 		call.ContextEnd = c.since.Add(c.patience)
 	}
@@ -199,6 +202,8 @@ func (c *caller) begin() {
 		c.startWork()
 	default:
 		c.stage = working
+		// A simulated call has one key, so this stands for the rest of its group waiting.
+		c.l.step(locktable.RenewUntil{Waiter: c.waiter, Until: wire.Never})
 		c.whileWorking(c.pinned, c.unpin)
 	}
 }
@@ -208,12 +213,13 @@ func (c *caller) unpin() {
 		c.release()
 		return
 	}
-	c.l.step(locktable.Begin{Waiter: c.waiter})
+	c.l.step(locktable.RenewUntil{Waiter: c.waiter})
 	c.startWork()
 }
 
 func (c *caller) startWork() {
 	c.began = c.w.now
+	c.l.step(locktable.Begin{Waiter: c.waiter})
 	if c.renewUntil > 0 {
 		c.l.step(locktable.RenewUntil{Waiter: c.waiter, Until: c.l.clock().Add(c.renewUntil)})
 	}

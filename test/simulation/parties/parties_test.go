@@ -207,6 +207,7 @@ func (w *world) hear(c *caller, e locktable.Effect) {
 			w.tally["resumed"]++
 		}
 		c.hold.fence = c.waiter.Hold().Fence
+		w.after(0, func() { w.step(c.locker, locktable.Begin{Waiter: c.waiter}) })
 		work := w.upTo(300 * ms)
 		if w.chance(0.5) {
 			w.after(w.upTo(work+1), func() {

@@ -1,0 +1,17 @@
+package main
+
+func inDriver(name, file, old, edited string, caughtBy ...test) bug {
+	return bug{"weblocker: " + name, "weblocker/" + file + ".go", old, edited, caughtBy}
+}
+
+func api(name string) test { return test{"./weblocker", name} }
+
+// driverBugs each take out a rule about the time between a grant and the work.
+var driverBugs = []bug{
+	inDriver("several keys start though an earlier one was lost", "several", "if err == nil && lost < 0 {", "if err == nil {",
+		api("TestSeveralKeysDoNotStartIfAnEarlierOneWasLostWhileTheLastWasTaken")),
+	inDriver("the lease is not checked after the observers", "hold", "case c.waiter.Validity(c.core.now()) == 0:\n\t\tk = nil", "case false:",
+		api("TestObserverThatOutlastsTheLeaseSendsTheCallBackToTheQueue")),
+	inTable("a hung call keeps its earlier keys", "lease", "if g.waiting > 0 {", "if true {", api("TestLockLapsesWhileUserCodeHangsBeforeTheWork")),
+	inTable("a relay passes on a long lease", "relay", " && c.run.longestTTL <= to.spec().TTL", "", api("TestRelayPassesOnNoLeaseLongerThanTheSuccessorsTTL")),
+}
