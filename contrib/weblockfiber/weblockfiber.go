@@ -8,11 +8,13 @@
 package weblockfiber
 
 import (
-	"bytes"
 	"context"
+	"fmt"
 	"net/http"
+	"sync"
 
 	"github.com/gofiber/fiber/v3"
+	"github.com/gofiber/fiber/v3/log"
 	"github.com/valyala/fasthttp"
 
 	"github.com/weblock/weblock/middleware"
@@ -24,41 +26,20 @@ import (
 // never ends.
 //
 // The lock is released when they return. A stream writer or a websocket runs
-// later than that, and so with no lock.
+// later than that, and so with no lock. Put Fiber's timeout middleware before
+// Wrap, because it returns while the handlers still run.
 func Wrap(lock func(http.Handler) http.Handler) fiber.Handler {
 	if lock == nil {
 		panic("weblockfiber: the lock is nil")
 	}
-	return func(c fiber.Ctx) (err error) {
-		outer := c.Context()
-		ctx, cancel := context.WithCancel(outer)
-		defer cancel()
-		request, err := convert(ctx, c)
-		if err != nil {
-			return err
-		}
-		watch := watchClient(c.RequestCtx(), cancel)
-		defer watch.finish()
-
-		var before fasthttp.ResponseHeader
-		c.Response().Header.CopyTo(&before)
-		keep := false // stays so after a panic
-		own := &answer{header: http.Header{}}
-		defer func() {
-			c.SetContext(outer)
-			if !keep {
-				discardResponse(c.RequestCtx(), &before)
-			}
-			own.copyTo(c.Response())
-		}()
-		lock(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-			watch.stop()
-			c.SetContext(r.Context())
-			err = c.Next()
-		})).ServeHTTP(own, request)
-
-		if keep = own.status == 0; !keep {
-			return nil // or Fiber's error handler would write over the answer
+	var warnOnce sync.Once
+	return func(c fiber.Ctx) error {
+		e := &exchange{c: c, outer: c.Context(), ownsConn: onServerGoroutine()}
+		err := e.serve(lock)
+		if e.state == handlersStillRunning {
+			warnOnce.Do(func() {
+				log.Warn("weblock: a timeout inside the lock has released it while the handler still runs; put timeout.New before weblockfiber.Wrap")
+			})
 		}
 		return err
 	}
@@ -66,7 +47,12 @@ func Wrap(lock func(http.Handler) http.Handler) fiber.Handler {
 
 // Committed is [middleware.Committed] for a Fiber handler.
 func Committed(c fiber.Ctx) error {
-	return middleware.Committed(new(http.Request).WithContext(c.Context()))
+	ctx := c.Context()
+	err := middleware.Committed(new(http.Request).WithContext(ctx))
+	if err == nil {
+		writeGuardOf(ctx).disarm()
+	}
+	return err
 }
 
 // Unlock is [middleware.Unlock] for a Fiber handler.
@@ -74,43 +60,131 @@ func Unlock(c fiber.Ctx) error {
 	return middleware.Unlock(new(http.Request).WithContext(c.Context()))
 }
 
-// discardResponse takes back all that the handlers made of the response. None
-// of it has been sent, since Fiber sends nothing until they have returned.
-func discardResponse(ctx *fasthttp.RequestCtx, before *fasthttp.ResponseHeader) {
-	ctx.Response.ResetBody()
-	before.CopyTo(&ctx.Response.Header)
-	ctx.Hijack(nil)
-	ctx.HijackSetNoResponse(false)
+// An exchange is one request's way through the adapter.
+//
+// Fiber's timeout middleware decides what the adapter may touch. It runs the
+// rest of the chain on a new goroutine, and returns at its deadline whether or
+// not that goroutine has finished.
+//
+//   - If it is outside the lock, fasthttp may at any moment send its answer and
+//     read the next request from the connection. The adapter must then not read
+//     from the connection or set its deadlines.
+//   - If it is inside the lock, c.Next can return while the handlers still use
+//     the fiber.Ctx and the response. The adapter must then leave both alone.
+type exchange struct {
+	c        fiber.Ctx
+	outer    context.Context // c.Context() as the adapter found it
+	ownsConn bool            // fasthttp cannot use the connection until the adapter returns
+
+	state         handlerState
+	headersBefore fasthttp.ResponseHeader // as the handlers found them
 }
 
-// An answer is what the middleware itself writes: a refusal, or only headers.
-type answer struct {
-	header http.Header
-	status int // 0 if the handlers' response stands
-	body   bytes.Buffer
-}
+// A handlerState says how far the handlers after the adapter have got.
+type handlerState int
 
-func (a *answer) Header() http.Header { return a.header }
+const (
+	handlersNotRun handlerState = iota
+	handlersReturned
+	handlersStillRunning // a timeout inside the lock has returned without them
+)
 
-func (a *answer) WriteHeader(status int) {
-	if a.status == 0 && status >= http.StatusOK {
-		a.status = status
+// serve takes the request through the middleware, and returns what Fiber expects of a handler.
+func (e *exchange) serve(lock func(http.Handler) http.Handler) error {
+	// Only the wait uses this context, so the handlers do not see it end.
+	waitCtx, endWait := context.WithCancel(e.outer)
+	defer endWait()
+	request, wellFormed := convert(waitCtx, e.c)
+	if !wellFormed {
+		endWait() // so that the handlers run only if the request is exempt
 	}
-}
+	watch := watchClient(e.c.RequestCtx(), e.ownsConn, endWait)
+	defer watch.finish()
 
-func (a *answer) Write(p []byte) (int, error) {
-	a.WriteHeader(http.StatusOK)
-	return a.body.Write(p)
-}
-
-func (a *answer) copyTo(response *fasthttp.Response) {
-	for name, values := range a.header {
-		for _, value := range values {
-			response.Header.Add(name, value)
+	var err error
+	own := &answer{header: http.Header{}}
+	lock(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		switch clientLeft := watch.stop(); {
+		case clientLeft: // just as the lock was granted
+			err = fiber.ErrServiceUnavailable
+		case r.Context() == waitCtx: // the request is exempt, or runs unlocked during an outage
+			err = e.next()
+		default:
+			err = e.nextWithLock(r.Context())
 		}
+	})).ServeHTTP(own, request)
+
+	if e.state == handlersNotRun && !wellFormed {
+		return fiber.ErrBadRequest // as net/http answers a broken escape
 	}
-	if a.status != 0 {
-		response.SetStatusCode(a.status)
-		response.SetBody(a.body.Bytes())
+	return e.respond(own, err)
+}
+
+// next runs the handlers.
+func (e *exchange) next() error {
+	err := e.c.Next()
+	e.state = handlersReturned
+	// The order matters: the first two rule out a timeout outside the lock,
+	// which writes the timeout response on another goroutine.
+	if !e.mayHaveTimedOut() && e.c.IsAbandoned() && e.c.RequestCtx().LastTimeoutErrorResponse() != nil {
+		e.state = handlersStillRunning
 	}
+	return err
+}
+
+// nextWithLock runs the handlers with the lock that is in locked. It does not
+// put the old context back afterwards, since outer middleware may read values
+// that the handlers have added.
+func (e *exchange) nextWithLock(locked context.Context) error {
+	guard := writeGuardOf(e.outer)
+	if guard == nil && e.ownsConn {
+		guard = &writeGuard{conn: e.c.RequestCtx().Conn()}
+		defer guard.disarm()
+	}
+	guard.arm()
+	ctx := newHandlerContext(e.outer, locked, guard)
+	defer ctx.detach()
+	e.c.Response().Header.CopyTo(&e.headersBefore)
+	e.c.SetContext(ctx)
+
+	panicked := true
+	defer func() {
+		if panicked && !e.mayHaveTimedOut() { // as the middleware does on net/http
+			discardResponse(e.c.RequestCtx(), &e.headersBefore)
+		}
+	}()
+	err := e.next()
+	panicked = false
+
+	ctx.detach() // from here on, a loss cannot end it
+	if e.state == handlersReturned && e.outer.Err() == nil && ctx.Err() != nil {
+		// The loss is no reason for outer middleware to fail at its own work.
+		e.c.SetContext(withValuesOf{e.outer, context.WithoutCancel(e.c.Context())})
+	}
+	return err
+}
+
+// mayHaveTimedOut reports whether a timeout outside the lock may have answered the request.
+func (e *exchange) mayHaveTimedOut() bool { return !e.ownsConn && e.outer.Err() != nil }
+
+// respond puts what the middleware wrote into the response. handlerErr is what the handlers returned.
+func (e *exchange) respond(own *answer, handlerErr error) error {
+	switch {
+	case e.state == handlersStillRunning:
+		return handlerErr
+	case e.state == handlersNotRun && e.mayHaveTimedOut():
+		// Outer middleware may be using the response, so this is only an error.
+		return fmt.Errorf("%w: %w", fiber.ErrServiceUnavailable, e.outer.Err())
+	case own.status == 0:
+		if !e.mayHaveTimedOut() {
+			own.addHeaders(e.c.Response())
+		}
+		return handlerErr
+	case e.state == handlersNotRun:
+		own.sendRefusal(e.c.Response())
+	default:
+		discardResponse(e.c.RequestCtx(), &e.headersBefore)
+		own.send(e.c.Response())
+	}
+	return nil // an error would make Fiber's error handler write over the answer
 }

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/gofiber/fiber/v3"
 	"github.com/gofiber/fiber/v3/middleware/adaptor"
+	"github.com/gofiber/fiber/v3/middleware/idempotency"
 	"github.com/gofiber/fiber/v3/middleware/recover"
 
 	"github.com/weblock/weblock/contrib/weblockfiber"
@@ -189,6 +191,42 @@ func TestClientOfAppTestHasNotLeft(t *testing.T) {
 	var wg sync.WaitGroup
 	untilWatched(locker, func() { wg.Go(func() { wantAnswer(t, app, "/projects/7/edits", http.StatusOK, "7") }) }, func() {})
 	wg.Wait()
+}
+
+// This needs Fiber 3.7: before it, the idempotency middleware stored every response.
+func TestIdempotencyDoesNotStoreARefusal(t *testing.T) {
+	locker, app := adaptertest.NewLocker(t), fiber.New()
+	app.Use(func(c fiber.Ctx) error {
+		c.Request().Header.Set("X-Idempotency-Key", "123e4567-e89b-12d3-a456-426614174000")
+		return c.Next()
+	}, idempotency.New())
+	app.Post(pattern, weblockfiber.Wrap(byID(locker, middleware.WithLockOptions(weblocker.WithNoWait()))), sendID)
+	release := locker.Hold(adaptertest.Namespace, "7")
+	wantAnswer(t, app, "/projects/7/edits", http.StatusLocked, middleware.TypeBusy)
+	release()
+	wantAnswer(t, app, "/projects/7/edits", http.StatusOK, "7")
+}
+
+func TestContextIsNotKeptByOneThatOutlivesTheRequest(t *testing.T) {
+	app, ended := fiber.New(), make(chan (<-chan struct{}), 1)
+	app.Post(pattern, func(c fiber.Ctx) error {
+		c.SetContext(t.Context())
+		return c.Next()
+	}, weblockfiber.Wrap(byID(adaptertest.NewLocker(t))), func(c fiber.Ctx) error {
+		ended <- c.Context().Done()
+		return sendID(c)
+	})
+	wantAnswer(t, app, "/projects/7/edits", http.StatusOK, "7")
+	done := <-ended
+	for range 1000 {
+		runtime.GC()
+		select {
+		case <-done:
+			return
+		case <-time.After(10 * time.Millisecond):
+		}
+	}
+	t.Error("the handler's context is still a child of the server's")
 }
 
 func TestFibersAdaptorFailsLoudly(t *testing.T) {
