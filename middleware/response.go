@@ -36,15 +36,23 @@ func newResponse(dst http.ResponseWriter, h *hold, hangUp bool) *response {
 
 // writer returns w as a handler should see it: a Hijacker only if dst is one.
 func (w *response) writer() http.ResponseWriter {
-	for dst := w.dst; ; {
-		switch d := dst.(type) {
-		case http.Hijacker:
-			return hijackableResponse{w}
-		case interface{ Unwrap() http.ResponseWriter }:
-			dst = d.Unwrap()
-		default:
-			return w
+	if _, ok := unwrapTo[http.Hijacker](w.dst); ok {
+		return hijackableResponse{w}
+	}
+	return w
+}
+
+// unwrapTo finds a T in w or the writers that it wraps, as [http.ResponseController] does.
+func unwrapTo[T any](w http.ResponseWriter) (found T, ok bool) {
+	for {
+		if found, ok = w.(T); ok {
+			return found, true
 		}
+		wrapper, wraps := w.(interface{ Unwrap() http.ResponseWriter })
+		if !wraps {
+			return found, false
+		}
+		w = wrapper.Unwrap()
 	}
 }
 

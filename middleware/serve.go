@@ -168,5 +168,12 @@ func (g *gate) refuse(w http.ResponseWriter, r *http.Request, p Problem) {
 	if p.RetryAfter > 0 {
 		p.RetryAfter = g.retryAfter
 	}
+	if recorder, ok := unwrapTo[problemRecorder](w); ok {
+		recorder.RecordProblem(p)
+	}
 	g.onError(w, r, p)
 }
+
+// A problemRecorder is the writer of an adapter that must know of each problem,
+// whatever a user's error handler writes. The gRPC adapter has one.
+type problemRecorder interface{ RecordProblem(Problem) }

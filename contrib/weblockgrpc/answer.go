@@ -25,7 +25,7 @@ import (
 // first, or a negative number for no retry.
 const pushbackTrailer = "grpc-retry-pushback-ms"
 
-// codeFor has the statuses that are not Internal.
+// codeFor maps an HTTP status to a gRPC code. Any other status is Internal.
 var codeFor = map[int]codes.Code{
 	http.StatusBadRequest:         codes.InvalidArgument,
 	http.StatusConflict:           codes.FailedPrecondition,
@@ -36,24 +36,40 @@ var codeFor = map[int]codes.Code{
 
 // An answer is what the middleware itself writes.
 type answer struct {
-	header http.Header
-	status int
-	body   bytes.Buffer
+	header  http.Header
+	status  int
+	body    bytes.Buffer
+	problem *middleware.Problem // nil unless the middleware has answered in place of the handler
 }
+
+// RecordProblem is called by the middleware before its error handler runs.
+func (a *answer) RecordProblem(p middleware.Problem) { a.problem = &p }
 
 func (a *answer) Header() http.Header         { return a.header }
 func (a *answer) Write(p []byte) (int, error) { return a.body.Write(p) }
 func (a *answer) WriteHeader(status int)      { a.status = status }
 
-// refuse sets the call's trailer, and returns the answer as a status error.
-func (a *answer) refuse(ctx context.Context) error {
+// statusError sets the call's trailer, and returns the answer as a status error.
+func (a *answer) statusError(ctx context.Context) error {
 	var problem middleware.Problem
-	_ = json.Unmarshal(a.body.Bytes(), &problem) // a user's error handler may have written anything
+	if a.problem != nil {
+		problem = *a.problem
+	}
+	// A user's error handler may reword the problem or choose another failure. It
+	// may also write anything else, which must not turn the problem into a success.
+	httpStatus := a.status
+	if httpStatus <= http.StatusOK {
+		httpStatus = problem.Status
+	}
+	var written middleware.Problem
+	if json.Unmarshal(a.body.Bytes(), &written) == nil && written.Type != "" {
+		problem = written
+	}
 	if problem.Type == middleware.TypeCanceled && ctx.Err() != nil {
 		return status.FromContextError(ctx.Err()).Err()
 	}
 
-	message := http.StatusText(a.status)
+	message := http.StatusText(httpStatus)
 	var details []protoadapt.MessageV1
 	if name, ok := strings.CutPrefix(problem.Type, "urn:weblock:problem:"); ok {
 		message = problem.Title + ". " + problem.Detail
@@ -66,7 +82,7 @@ func (a *answer) refuse(ctx context.Context) error {
 	}
 	_ = grpc.SetTrailer(ctx, metadata.Pairs(pushbackTrailer, strconv.FormatInt(pushback, 10))) // fails only if the call is over
 
-	refusal, err := status.New(cmp.Or(codeFor[a.status], codes.Internal), message).WithDetails(details...)
+	refusal, err := status.New(cmp.Or(codeFor[httpStatus], codes.Internal), message).WithDetails(details...)
 	if err != nil {
 		return err
 	}

@@ -17,6 +17,9 @@ type messageKey struct{}
 // of a stream. get is usually a generated getter, (*pb.EditRequest).GetProjectId.
 // For several types of request, let M be an interface with that getter. A request
 // that is no M is logged, and answered with MISCONFIGURED.
+//
+// A getter returns zero for a field that is not set. So an unset string is
+// refused with BAD_ID, but an unset integer locks the id "0".
 func FromRequest[M any, ID ~string | ~int32 | ~int64 | ~uint32 | ~uint64](get func(M) ID) middleware.KeyFunc {
 	if get == nil {
 		panic("weblockgrpc: FromRequest needs a function")

@@ -24,27 +24,27 @@ type stream struct {
 	ctx    context.Context
 
 	first    proto.Message // if it was received early, for its id
-	replayed bool
+	firstErr error         // why it could not be received
+	replayed bool          // the handler has been given first or firstErr
 
-	mu     sync.Mutex          // guards locked, since one goroutine may send while another receives
-	locked http.ResponseWriter // nil once the handler has returned
+	mu     sync.Mutex          // guards writer, since one goroutine may send while another receives
+	writer http.ResponseWriter // the middleware's; nil once the handler has returned
 }
 
 func (s *stream) Context() context.Context { return s.ctx }
 
 // peek receives the first message, and keeps it for the handler.
 func (s *stream) peek() (any, error) {
-	if s.first == nil {
+	if s.first == nil && s.firstErr == nil {
 		message, err := newRequest(s.method)
 		if err != nil {
 			return nil, fmt.Errorf("%w: the request type of %s is unknown, so take the id from metadata: %w", middleware.ErrMisconfigured, s.method, err)
 		}
-		if err := s.ServerStream.RecvMsg(message); err != nil {
-			return nil, err
+		if s.firstErr = s.ServerStream.RecvMsg(message); s.firstErr == nil {
+			s.first = message
 		}
-		s.first = message
 	}
-	return s.first, nil
+	return s.first, s.firstErr
 }
 
 // newRequest returns an empty request for a method. An interceptor is not told
@@ -78,8 +78,13 @@ func (s *stream) RecvMsg(m any) error {
 }
 
 func (s *stream) receive(m any) error {
-	if s.first == nil || s.replayed {
+	peeked := s.first != nil || s.firstErr != nil
+	if !peeked || s.replayed {
 		return s.ServerStream.RecvMsg(m)
+	}
+	if s.firstErr != nil { // a user's key function did without the message
+		s.replayed = true
+		return s.firstErr
 	}
 	into, ok := m.(proto.Message)
 	if !ok || into.ProtoReflect().Descriptor() != s.first.ProtoReflect().Descriptor() {
@@ -98,22 +103,23 @@ func (s *stream) SendMsg(m any) error {
 	return s.ServerStream.SendMsg(m)
 }
 
-// lost asks the middleware whether the handler may still answer. An empty write
-// does that without beginning the response, so the status can still be replaced.
+// lost returns an error if the lock was lost before the work was committed. It
+// finds out with an empty write to the middleware's writer, which fails in just
+// that case, and does not begin the response, so the status can still be replaced.
 func (s *stream) lost() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.locked == nil {
+	if s.writer == nil {
 		return nil
 	}
-	_, err := s.locked.Write(nil)
+	_, err := s.writer.Write(nil)
 	return err
 }
 
-// detach gives up the middleware's writer, which a goroutine that the handler
-// left blocked in RecvMsg would otherwise use while the middleware does.
+// detach is called when the handler has returned. The handler may have left a
+// goroutine blocked in RecvMsg, which must not use the writer while the middleware does.
 func (s *stream) detach() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.locked = nil
+	s.writer = nil
 }

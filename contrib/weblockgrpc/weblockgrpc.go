@@ -18,7 +18,9 @@ package weblockgrpc
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -41,14 +43,14 @@ func Unary(lock func(http.Handler) http.Handler, methods ...string) grpc.UnarySe
 			return handler(ctx, request)
 		}
 		var response any
-		err := i.run(ctx, info.FullMethod, func() (any, error) { return request, nil }, func(ctx context.Context, _ http.ResponseWriter) (err error) {
+		var err error
+		refusal := i.run(ctx, info.FullMethod, func() (any, error) { return request, nil }, func(ctx context.Context, _ http.ResponseWriter) {
 			response, err = handler(ctx, request)
-			return err
 		})
-		if err != nil {
-			return nil, err
+		if refusal != nil {
+			return nil, refusal.statusError(ctx)
 		}
-		return response, nil
+		return response, err
 	}
 }
 
@@ -62,11 +64,24 @@ func Stream(lock func(http.Handler) http.Handler, methods ...string) grpc.Stream
 			return handler(server, outer)
 		}
 		s := &stream{ServerStream: outer, method: info.FullMethod}
-		return i.run(outer.Context(), info.FullMethod, s.peek, func(ctx context.Context, w http.ResponseWriter) error {
-			s.ctx, s.locked = ctx, w
+		var err error
+		refusal := i.run(outer.Context(), info.FullMethod, s.peek, func(ctx context.Context, w http.ResponseWriter) {
+			s.ctx, s.writer = ctx, w
 			defer s.detach()
-			return handler(server, s)
+			err = handler(server, s)
 		})
+		handlerRan := s.ctx != nil
+		receiveFailed := s.firstErr != nil && !errors.Is(s.firstErr, io.EOF)
+		switch {
+		case refusal == nil:
+			return err
+		case receiveFailed && !handlerRan:
+			// The id is not at fault: the call has ended, or an outer interceptor has
+			// rejected the message. The handler would have got the same error.
+			return s.firstErr
+		default:
+			return refusal.statusError(outer.Context())
+		}
 	}
 }
 
@@ -103,9 +118,9 @@ func (i interceptor) covers(method string) bool {
 	return len(i.methods) == 0 || slices.Contains(i.methods, method)
 }
 
-// run takes a call through the middleware. It returns the error of handle,
-// unless the middleware has given an answer of its own.
-func (i interceptor) run(ctx context.Context, method string, message messageFunc, handle func(context.Context, http.ResponseWriter) error) (err error) {
+// run takes a call through the middleware. It returns the middleware's own
+// answer, or nil if the result of handle stands.
+func (i interceptor) run(ctx context.Context, method string, message messageFunc, handle func(context.Context, http.ResponseWriter)) *answer {
 	request := &http.Request{Method: http.MethodPost, URL: &url.URL{Path: method}, Pattern: method, Header: http.Header{}, Body: http.NoBody}
 	incoming, _ := metadata.FromIncomingContext(ctx)
 	for name, values := range incoming {
@@ -114,10 +129,11 @@ func (i interceptor) run(ctx context.Context, method string, message messageFunc
 	own, ran := &answer{header: http.Header{}}, false
 	i.lock(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		ran = true
-		err = handle(r.Context(), w)
+		handle(r.Context(), w)
 	})).ServeHTTP(own, request.WithContext(context.WithValue(ctx, messageKey{}, message)))
-	if !ran || own.status > http.StatusOK {
-		return own.refuse(ctx)
+	// The status tells of a problem too, for a lock that hides own behind a writer with no Unwrap.
+	if !ran || own.problem != nil || own.status > http.StatusOK {
+		return own
 	}
-	return err
+	return nil
 }
