@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weblock/weblock/internal/backport"
 	"github.com/weblock/weblock/weblocker"
 )
 
@@ -133,7 +134,7 @@ func newHolderRow(h holder) holderRow {
 		HeldExact: h.local || !h.Since.IsZero(),
 	}
 	if !h.Asked.IsZero() {
-		row.Held = new(h.Held.Milliseconds())
+		row.Held = backport.New(h.Held.Milliseconds())
 	}
 	return row
 }

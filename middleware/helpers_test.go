@@ -11,15 +11,15 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"go.uber.org/goleak"
 
+	"github.com/weblock/weblock/internal/testkit/leaks"
 	"github.com/weblock/weblock/internal/testkit/transcript"
 	"github.com/weblock/weblock/middleware"
 	"github.com/weblock/weblock/weblocker"
 	"github.com/weblock/weblock/weblocker/weblockertest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leaks.VerifyTestMain(m) }
 
 // The lock that a request for path takes.
 const (

@@ -8,8 +8,6 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/go-chi/chi/v5"
-
 	"github.com/weblock/weblock/internal/testkit/redistest"
 	"github.com/weblock/weblock/middleware"
 	"github.com/weblock/weblock/weblocker"
@@ -35,7 +33,6 @@ func TestHolderShowsItsRoute(t *testing.T) {
 		want    string
 	}{
 		{serveMux("POST " + pattern)(lock), "route:POST " + pattern},
-		{chiRouter(pattern)(lock), "route:" + pattern},
 		{lock, ""},
 		{f.route(f.showMeta, middleware.WithLockOptions(meta("a", "b"))), "a:b route:" + pattern},
 		{f.route(f.showMeta, middleware.WithLockOptions(meta("route", "mine"))), "route:mine"},
@@ -70,12 +67,7 @@ func TestSameLockTwiceJoinsUnlessTheUserChose(t *testing.T) {
 		f := newFixture(t)
 		twice := func(locker *weblocker.WebLocker, opts ...weblocker.LockOption) answer {
 			lock := middleware.Lock(locker, namespace, middleware.PathValue("id"), middleware.WithLockOptions(opts...))
-			router := chi.NewRouter()
-			router.Route(pattern, func(r chi.Router) {
-				r.Use(lock)
-				r.With(lock).Post("/", echo)
-			})
-			return postBody(router, path, "body")
+			return postBody(serveMux(pattern)(lock(lock(http.HandlerFunc(echo)))), path, "body")
 		}
 		twice(f.WebLocker).want(t, http.StatusOK, "body")
 		if f.held() {

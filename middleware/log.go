@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/weblock/weblock/internal/backport"
 	"github.com/weblock/weblock/weblocker"
 )
 
@@ -40,7 +41,7 @@ func (g *gate) logThrottled(r *http.Request, level slog.Level, p Problem, cause 
 
 // reason is err without the key and the figures of one call.
 func reason(err error) error {
-	if refusal, ok := errors.AsType[*weblocker.AcquireError](err); ok {
+	if refusal, ok := backport.AsType[*weblocker.AcquireError](err); ok {
 		return refusal.Reason
 	}
 	return err

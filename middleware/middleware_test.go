@@ -38,8 +38,8 @@ func TestRequestsRunOneAtATimeAcrossInstancesAndRouters(t *testing.T) {
 			succeed(w, r)
 		})
 		var instances []http.Handler
-		for _, mount := range []func(http.Handler) http.Handler{serveMux(pattern), chiRouter(pattern)} {
-			instances = append(instances, mount(middleware.Lock(connect(t, addr), namespace, middleware.Int(middleware.PathValue("id")))(increment)))
+		for range 2 {
+			instances = append(instances, serveMux(pattern)(middleware.Lock(connect(t, addr), namespace, middleware.Int(middleware.PathValue("id")))(increment)))
 		}
 		const requests = 60
 		spellings := []string{"7", "007", "%37"}

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/weblock/weblock/internal/backport"
 	"github.com/weblock/weblock/weblocker"
 )
 
@@ -116,14 +117,14 @@ func keyProblem(err error) Problem {
 	if errors.Is(err, ErrMisconfigured) {
 		return misconfigured.because(err)
 	}
-	if _, ok := errors.AsType[bodyError](err); ok {
+	if _, ok := backport.AsType[bodyError](err); ok {
 		return bodyProblem(err)
 	}
 	return badID.because(err)
 }
 
 func bodyProblem(err error) Problem {
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+	if _, ok := backport.AsType[*http.MaxBytesError](err); ok {
 		return bodyTooLarge.because(err)
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/weblock/weblock/internal/backport"
 	"github.com/weblock/weblock/middleware"
 	"github.com/weblock/weblock/weblocker"
 )
@@ -114,13 +115,8 @@ func TestBadIDShowsNothingOfTheError(t *testing.T) {
 func TestLockAroundTheRouterSaysHowToMendIt(t *testing.T) {
 	f := newFixture(t)
 	lock := middleware.Lock(f.WebLocker, namespace, middleware.PathValue("id"))
-	for _, h := range []http.Handler{
-		lock(serveMux(pattern)(http.HandlerFunc(f.mustNotRun))),
-		chiRouter(pattern, lock)(http.HandlerFunc(f.mustNotRun)),
-	} {
-		post(h).wantProblem(t, http.StatusInternalServerError, "urn:weblock:problem:misconfigured")
-	}
-	if log := f.log.String(); strings.Count(log, "level=ERROR") != 2 || !strings.Contains(log, "not around the router") {
+	post(lock(serveMux(pattern)(http.HandlerFunc(f.mustNotRun)))).wantProblem(t, http.StatusInternalServerError, "urn:weblock:problem:misconfigured")
+	if log := f.log.String(); strings.Count(log, "level=ERROR") != 1 || !strings.Contains(log, "not around the router") {
 		t.Errorf("the log says: %s", log)
 	}
 }
@@ -133,7 +129,7 @@ func TestErrorHandler(t *testing.T) {
 	}
 
 	own := with(func(w http.ResponseWriter, _ *http.Request, p middleware.Problem) {
-		if refusal, ok := errors.AsType[*weblocker.AcquireError](p.Err); !ok || refusal.Key.ID != id || !errors.Is(p.Err, weblocker.ErrLocked) {
+		if refusal, ok := backport.AsType[*weblocker.AcquireError](p.Err); !ok || refusal.Key.ID != id || !errors.Is(p.Err, weblocker.ErrLocked) {
 			t.Errorf("the cause is %v", p.Err)
 		}
 		http.Error(w, p.Type, http.StatusConflict)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/weblock/weblock/internal/backport"
 	"github.com/weblock/weblock/internal/testkit/faultlink"
 	"github.com/weblock/weblock/internal/testkit/redistest"
 	wl "github.com/weblock/weblock/weblocker"
@@ -170,7 +171,7 @@ func TestSimulatedDeadlocks(t *testing.T) {
 		actors, counted := playSeed(t, seed)
 		found := knots(actors)
 		for i, a := range actors {
-			e, _ := errors.AsType[*wl.AcquireError](a.err)
+			e, _ := backport.AsType[*wl.AcquireError](a.err)
 			if told, is := e != nil && e.Deadlock != nil, leadsTo(actors, i, i); told != is {
 				t.Fatalf("seed %d: actor %d is in a deadlock: %v, but got %v", seed, i, is, a.err)
 			}

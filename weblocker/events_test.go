@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus/testutil"
+	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
 	wl "github.com/weblock/weblock/weblocker"
 )
@@ -96,7 +96,9 @@ func TestMetricsCountAndLintAndShareARegistry(t *testing.T) {
 		} {
 			a.wantMetric(m.want, m.name, append(m.labels, ns)...)
 		}
-		problems, err := testutil.GatherAndLint(a.registry)
+		families, err := a.registry.Gather()
+		w.ok(err)
+		problems, err := promlint.NewWithMetricFamilies(families).Lint()
 		w.true(err == nil && len(problems) == 0, "lint: %v %v", problems, err)
 	})
 }
@@ -111,7 +113,11 @@ func TestLabelsAreBounded(t *testing.T) {
 		}
 		w.refused(p.RunWithLock(w.Context(), "\xff", id, nothing), wl.ErrInvalidKey)
 		w.true(p.metric("acquisitions_total", "(other)") == 5 && p.metric("acquisitions_total", "(invalid)") == 1, "the wrong stand-in labels")
-		labels, err := testutil.GatherAndCount(p.registry, "weblock_waiters")
-		w.true(labels == 1002 && err == nil, "%d labels: %v", labels, err)
+		families, err := p.registry.Gather()
+		labels := make(map[string]int)
+		for _, family := range families {
+			labels[family.GetName()] = len(family.GetMetric())
+		}
+		w.true(labels["weblock_waiters"] == 1002 && err == nil, "labels: %v, %v", labels, err)
 	})
 }

@@ -230,7 +230,8 @@ func ExampleWithMeta() {
 
 	check(locker.RunWithLock(ctx, "project", "42", func(context.Context) error {
 		_, err := locker.Acquire(ctx, "project", "42", weblocker.WithMaxWait(10*time.Millisecond))
-		if refusal, ok := errors.AsType[*weblocker.AcquireError](err); ok {
+		var refusal *weblocker.AcquireError
+		if errors.As(err, &refusal) {
 			fmt.Println("held by", refusal.Holder.Host, "for", refusal.Holder.Meta["job"])
 		}
 		return nil

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/weblock/weblock/internal/backport"
 	"github.com/weblock/weblock/internal/hotkeys"
 	"github.com/weblock/weblock/internal/wire"
 )
@@ -17,7 +18,7 @@ const leastHotWait = 5 * time.Millisecond
 func (c *call) tallyLocked(e *Event, now wire.Time) {
 	w := &c.core.watch
 	tally := hotkeys.Tally{Key: hotkeys.Key(c.key), Calls: 1, Waited: e.Waited}
-	if refusal, ok := errors.AsType[*AcquireError](e.Err); ok && crowdedOut(refusal.Reason) {
+	if refusal, ok := backport.AsType[*AcquireError](e.Err); ok && crowdedOut(refusal.Reason) {
 		tally.Refused = 1
 		if w.alarms.Refused(time.Now(), tally.Key, refusal.QueueLength, e.Holder) {
 			c.core.startRoundsLocked()

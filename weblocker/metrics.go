@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/weblock/weblock/internal/backport"
 )
 
 // Only namespaces become labels, and only this many. Neither stand-in is a
@@ -56,7 +58,7 @@ type metrics struct {
 func registerMetrics(registerer prometheus.Registerer) (*metrics, error) {
 	m := newMetrics()
 	err := registerer.Register(m)
-	if taken, ok := errors.AsType[prometheus.AlreadyRegisteredError](err); ok {
+	if taken, ok := backport.AsType[prometheus.AlreadyRegisteredError](err); ok {
 		if existing, ok := taken.ExistingCollector.(*metrics); ok {
 			return existing, nil
 		}

@@ -55,7 +55,7 @@ func TestNewRefusesBadOptionsAndUnsafeClients(t *testing.T) {
 			_, err := wl.New(w.redis, opt)
 			w.is(err, wl.ErrInvalidOption)
 		}
-		for _, client := range []redis.UniversalClient{nil, (*redis.Client)(nil), (*redis.Ring)(nil), (*redis.MultiDBClient)(nil)} {
+		for _, client := range []redis.UniversalClient{nil, (*redis.Client)(nil), (*redis.Ring)(nil)} {
 			_, err := wl.New(client)
 			w.is(err, wl.ErrInvalidOption)
 		}

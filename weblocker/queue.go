@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/weblock/weblock/internal/backport"
 	"github.com/weblock/weblock/internal/locktable"
 	"github.com/weblock/weblock/internal/wire"
 )
@@ -151,7 +152,7 @@ func (c *call) refuse(reason error, refusal *locktable.Effect) error {
 		e.Attempts, e.QueueLength, event.Holder = refusal.Waiter.Attempts(), refusal.Queued, refusal.Holder
 	}
 	if event.Holder != "" {
-		e.Holder = new(describeHolder(event.Holder))
+		e.Holder = backport.New(describeHolder(event.Holder))
 	}
 	c.emit(event)
 	return e

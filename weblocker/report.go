@@ -9,6 +9,7 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/weblock/weblock/internal/backport"
 	"github.com/weblock/weblock/internal/locktable"
 	"github.com/weblock/weblock/internal/wire"
 )
@@ -221,7 +222,7 @@ func (c *call) deliver(e Event) {
 		c.core.reportEviction(c.ctx, c.key, e.Holder)
 		return
 	}
-	if refusal, ok := errors.AsType[*AcquireError](e.Err); ok && e.Kind == eventDeadlock {
+	if refusal, ok := backport.AsType[*AcquireError](e.Err); ok && e.Kind == eventDeadlock {
 		c.logDeadlock(refusal.Deadlock)
 		return
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/weblock/weblock/internal/backport"
 	"github.com/weblock/weblock/internal/testkit/faultlink"
 	"github.com/weblock/weblock/internal/testkit/redistest"
 	wl "github.com/weblock/weblock/weblocker"
@@ -102,7 +103,7 @@ func TestWorkThatRanNeverMatchesNotAcquired(t *testing.T) {
 				}
 				return errors.Join(own, fmt.Errorf("inner: %w", inner))
 			})
-			_, isOwn := errors.AsType[*fs.PathError](err)
+			_, isOwn := backport.AsType[*fs.PathError](err)
 			w.true(!errors.Is(err, wl.ErrNotAcquired) && errors.Is(err, wl.ErrLocked) && isOwn, "got %v", err)
 			w.true(errors.Is(err, wl.ErrLockLost) == lose, "lost %v, got %v", lose, err)
 		}

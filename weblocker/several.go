@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weblock/weblock/internal/backport"
 	"github.com/weblock/weblock/internal/callsite"
 	"github.com/weblock/weblock/internal/locktable"
 )
@@ -135,7 +136,7 @@ func (s *several) begin() {
 }
 
 func (s *several) refuse(err error) error {
-	if e, ok := errors.AsType[*AcquireError](err); ok {
+	if e, ok := backport.AsType[*AcquireError](err); ok {
 		overall := *e // observers have the original
 		overall.Waited = time.Since(s.whole.start)
 		err = &overall

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weblock/weblock/internal/backport"
 	"github.com/weblock/weblock/internal/callsite"
 	"github.com/weblock/weblock/internal/locktable"
 	"github.com/weblock/weblock/internal/wire"
@@ -33,7 +34,7 @@ var (
 )
 
 func newHoldToken(fence int64) holdToken {
-	return holdToken{new(rand.Text() + "-" + strconv.FormatInt(fence, 10)), fence}
+	return holdToken{backport.New(rand.Text() + "-" + strconv.FormatInt(fence, 10)), fence}
 }
 
 func parseHoldToken(text string) (holdToken, bool) {
@@ -42,7 +43,7 @@ func parseHoldToken(text string) (holdToken, bool) {
 		return holdToken{}, false
 	}
 	fence, _ := strconv.ParseInt(m[1], 10, 64) // the pattern bounds it
-	return holdToken{new(strings.Clone(text)), fence}, true
+	return holdToken{backport.New(strings.Clone(text)), fence}, true
 }
 
 func (t holdToken) digest() string {

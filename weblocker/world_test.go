@@ -16,9 +16,10 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/redis/go-redis/v9/maintnotifications"
-	"go.uber.org/goleak"
 
+	"github.com/weblock/weblock/internal/backport"
 	"github.com/weblock/weblock/internal/testkit/faultlink"
+	"github.com/weblock/weblock/internal/testkit/leaks"
 	"github.com/weblock/weblock/internal/testkit/redistest"
 	"github.com/weblock/weblock/internal/testkit/transcript"
 	wl "github.com/weblock/weblock/weblocker"
@@ -35,7 +36,7 @@ const (
 
 func TestMain(m *testing.M) {
 	logging.Disable()
-	goleak.VerifyTestMain(m)
+	leaks.VerifyTestMain(m)
 }
 
 // A world is one Redis and the processes that use it.
@@ -411,7 +412,7 @@ func (w *world) refused(err, reason error) wl.AcquireError {
 	for _, r := range reasons {
 		w.true(errors.Is(err, r) == errors.Is(reason, r), "got %v, want only %v", err, reason)
 	}
-	e, ok := errors.AsType[*wl.AcquireError](err)
+	e, ok := backport.AsType[*wl.AcquireError](err)
 	w.true(ok, "%v is no AcquireError", err)
 	return *e
 }

@@ -68,8 +68,8 @@ func (s settings) describe(e weblocker.Event) []attribute.KeyValue {
 
 // blocker describes who was in the way of a call that gave up.
 func blocker(err error) []attribute.KeyValue {
-	refusal, ok := errors.AsType[*weblocker.AcquireError](err)
-	if !ok {
+	var refusal *weblocker.AcquireError
+	if !errors.As(err, &refusal) {
 		return nil
 	}
 	attrs := []attribute.KeyValue{attribute.Int("weblock.queue_length", refusal.QueueLength)}

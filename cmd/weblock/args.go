@@ -22,12 +22,12 @@ type invocation struct {
 
 func parseArgs(args []string) (in invocation, err error) {
 	flags := newFlags(&in.options)
-	err = flags.Parse(args)
+	err = parseFlags(flags, args)
 	if in.given = flags.Changed; !in.given("redis") {
 		in.urls = strings.Fields(os.Getenv("REDIS_URL"))
 	}
 	if err != nil {
-		return in, flagError(err)
+		return in, err
 	}
 	err = in.readWords(flags)
 	return in, err

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"syscall"
 
+	"github.com/weblock/weblock/internal/backport"
 	"github.com/weblock/weblock/internal/redisurl"
 	"github.com/weblock/weblock/weblocker"
 )
@@ -67,7 +68,7 @@ func (s bySignal) code() int     { return exitSignalBase + int(s.signal) }
 func (bySignal) quiet()          {}
 
 func exitCode(err error) int {
-	if c, ok := errors.AsType[coded](err); ok {
+	if c, ok := backport.AsType[coded](err); ok {
 		return c.code()
 	}
 	switch {

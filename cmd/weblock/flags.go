@@ -1,8 +1,8 @@
 package main
 
 import (
-	"errors"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -97,19 +97,35 @@ var flagTypeNames = map[string]string{
 	"bool":     "no value, or true or false",
 }
 
-// flagError names the flag but never its value, which may be a misplaced password.
-func flagError(err error) error {
-	if e, ok := errors.AsType[*pflag.NotExistError](err); ok {
-		if e.GetSpecifiedShortnames() != "" {
-			return usageError("unknown flag -%.1s; long flags take two dashes, and an argument that starts with one goes after --", e.GetSpecifiedShortnames())
+// parseFlags returns errors that name the flag but never its value, which may be a misplaced password.
+func parseFlags(flags *pflag.FlagSet, args []string) error {
+	var invalid *pflag.Flag
+	err := flags.ParseAll(args, func(flag *pflag.Flag, value string) error {
+		err := flags.Set(flag.Name, value)
+		if err != nil {
+			invalid = flag
 		}
-		return usageError("unknown flag --%s; see weblock --help", wordOrHidden(e.GetSpecifiedName()))
+		return err
+	})
+	if err == nil {
+		return nil
 	}
-	if e, ok := errors.AsType[*pflag.ValueRequiredError](err); ok {
-		return usageError("--%s needs a value", e.GetFlag().Name)
+	if invalid != nil {
+		return usageError("--%s takes %s", invalid.Name, flagTypeNames[invalid.Value.Type()])
 	}
-	if e, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
-		return usageError("--%s takes %s", e.GetFlag().Name, flagTypeNames[e.GetFlag().Value.Type()])
+
+	// pflag's errors have types only from 1.0.7, and requiring that would upgrade the library's users.
+	kind, subject, _ := strings.Cut(err.Error(), ": ")
+	_, shorthands, isShort := strings.Cut(subject, "' in -")
+	switch {
+	case kind == "unknown shorthand flag":
+		return usageError("unknown flag -%.1s; long flags take two dashes, and an argument that starts with one goes after --", shorthands)
+	case kind == "unknown flag":
+		return usageError("unknown flag --%s; see weblock --help", wordOrHidden(strings.TrimPrefix(subject, "--")))
+	case kind == "flag needs an argument" && isShort:
+		return usageError("--%s needs a value", flags.ShorthandLookup(shorthands).Name)
+	case kind == "flag needs an argument":
+		return usageError("%s needs a value", subject)
 	}
 	return usageError("a flag is malformed; see weblock --help")
 }

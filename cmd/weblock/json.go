@@ -7,6 +7,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/weblock/weblock/internal/backport"
 	"github.com/weblock/weblock/weblocker"
 )
 
@@ -109,7 +110,7 @@ func newKeyJSON(key weblocker.Key) keyJSON {
 func newHolderJSON(h weblocker.Holder) holderJSON {
 	j := holderJSON{callerJSON: newCallerJSON(h.Caller), TTL: h.TTL.Milliseconds(), Resting: h.Resting, Parked: h.Parked}
 	if !h.Since.IsZero() {
-		j.Held, j.Slow = new(heldFor(h).Milliseconds()), slow(h)
+		j.Held, j.Slow = backport.New(heldFor(h).Milliseconds()), slow(h)
 	}
 	return j
 }

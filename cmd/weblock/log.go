@@ -19,7 +19,7 @@ func newLogger(s secrets, verbose bool) *slog.Logger {
 	if verbose {
 		level = slog.LevelDebug
 	}
-	return slog.New(tint.NewTextHandler(os.Stderr, &tint.Options{
+	return slog.New(tint.NewHandler(os.Stderr, &tint.Options{
 		Level:   level,
 		NoColor: !isTerminal(os.Stderr) || os.Getenv("NO_COLOR") != "" || os.Getenv("TERM") == "dumb" || runtime.GOOS == "windows",
 		ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {

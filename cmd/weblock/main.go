@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/weblock/weblock/internal/backport"
 	"github.com/weblock/weblock/internal/redisurl"
 )
 
@@ -54,10 +54,10 @@ func (a *app) execute(ctx context.Context) (err error) {
 }
 
 func (a *app) exit(err error) {
-	if signalled, ok := errors.AsType[bySignal](err); ok {
+	if signalled, ok := backport.AsType[bySignal](err); ok {
 		signalled.raise()
 	}
-	if _, quiet := errors.AsType[quietExit](err); err != nil && !quiet {
+	if _, quiet := backport.AsType[quietExit](err); err != nil && !quiet {
 		a.log.Error(err.Error())
 	}
 	os.Exit(exitCode(err))

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weblock/weblock/internal/backport"
 	"github.com/weblock/weblock/weblocker"
 )
 
@@ -144,7 +145,7 @@ func startError(err error) error {
 // letGo releases the lock. A loss outranks whatever the command made of it.
 func (a *app) letGo(ctx context.Context, lock *weblocker.Lock, outcome error) error {
 	err := lock.Release(ctx)
-	_, ran := errors.AsType[finished](outcome)
+	_, ran := backport.AsType[finished](outcome)
 	switch {
 	case errors.Is(err, weblocker.ErrLockLost) && ran:
 		return err

@@ -2,11 +2,11 @@ package main
 
 import (
 	"context"
-	"errors"
 	"os"
 	"slices"
 	"time"
 
+	"github.com/weblock/weblock/internal/backport"
 	"github.com/weblock/weblock/weblocker"
 )
 
@@ -42,7 +42,7 @@ func (a *app) supervise(j *job, lock *weblocker.Lock, signals <-chan os.Signal) 
 	go func() { overran <- s.limitHold(ctx) }()
 
 	outcome := s.awaitCommand()
-	_, killed := errors.AsType[bySignal](outcome)
+	_, killed := backport.AsType[bySignal](outcome)
 	s.awaitGroup(s.cancelled || killed)
 	jobEnded()
 	if lost, tooLong := <-stopped, <-overran; lost || tooLong {

@@ -1,13 +1,15 @@
-//go:build unix
+//go:build linux
 
 package main
 
 import (
 	"io"
+	"os"
+	"strconv"
 	"syscall"
 	"testing"
 
-	"github.com/creack/pty"
+	"golang.org/x/sys/unix"
 
 	"github.com/weblock/weblock/internal/testkit/redistest"
 )
@@ -18,17 +20,29 @@ const (
 	ctrlZ = "\x1a"
 )
 
+// newPseudoTerminal returns both ends of a new pseudo-terminal. It uses no library for
+// that, since the module that users import would have to require it.
+func newPseudoTerminal(t *testing.T) (keyboard, tty *os.File) {
+	t.Helper()
+	open := func(name string) *os.File {
+		file, err := os.OpenFile(name, os.O_RDWR|unix.O_NOCTTY, 0)
+		redistest.Must(t, err)
+		t.Cleanup(func() { _ = file.Close() })
+		return file
+	}
+	keyboard = open("/dev/ptmx")
+	redistest.Must(t, unix.IoctlSetPointerInt(int(keyboard.Fd()), unix.TIOCSPTLCK, 0))
+	number, err := unix.IoctlGetUint32(int(keyboard.Fd()), unix.TIOCGPTN)
+	redistest.Must(t, err)
+	return keyboard, open("/dev/pts/" + strconv.Itoa(int(number)))
+}
+
 // inTerminal runs a bash script with a controlling terminal. "set -m" gives it
 // the job control of an interactive shell.
 func (c cli) inTerminal(script string) *process {
 	c.Helper()
 	cmd := c.command(redistest.Program(c.T, "bash"), "-c", script)
-	keyboard, tty, err := pty.Open()
-	redistest.Must(c.T, err)
-	c.Cleanup(func() {
-		_ = tty.Close()
-		_ = keyboard.Close()
-	})
+	keyboard, tty := newPseudoTerminal(c.T)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = tty, tty, tty
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
 	p := c.launch(cmd)

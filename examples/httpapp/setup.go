@@ -25,7 +25,7 @@ func newLogger(debug bool) *slog.Logger {
 	}
 	info, err := os.Stderr.Stat()
 	terminal := err == nil && info.Mode()&os.ModeCharDevice != 0
-	return slog.New(tint.NewTextHandler(os.Stderr, &tint.Options{
+	return slog.New(tint.NewHandler(os.Stderr, &tint.Options{
 		Level:      level,
 		TimeFormat: time.TimeOnly + ".000",
 		NoColor:    !terminal || os.Getenv("NO_COLOR") != "",

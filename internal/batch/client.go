@@ -19,7 +19,7 @@ func CheckClient(client redis.UniversalClient) error {
 	switch c := client.(type) {
 	case nil:
 		return errors.New("the Redis client is nil")
-	case *redis.MultiDBClient:
+	case interface{ ActiveDatabaseID() int }: // a MultiDBClient, which go-redis has only from 9.24
 		return errors.New("a redis.MultiDBClient switches between databases that do not share their locks; " + otherSetups)
 	case *redis.Client:
 		if c == nil {

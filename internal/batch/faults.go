@@ -11,6 +11,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/weblock/weblock/internal/backport"
 	"github.com/weblock/weblock/internal/wire"
 )
 
@@ -30,10 +31,10 @@ var permanentReplies = []string{
 
 // Permanent reports whether err will repeat until somebody mends the setup.
 func Permanent(err error) bool {
-	if _, bad := errors.AsType[*tls.CertificateVerificationError](err); bad || errors.Is(err, redis.ErrClosed) {
+	if _, bad := backport.AsType[*tls.CertificateVerificationError](err); bad || errors.Is(err, redis.ErrClosed) {
 		return true
 	}
-	if _, known := errors.AsType[*setupError](err); known {
+	if _, known := backport.AsType[*setupError](err); known {
 		return true
 	}
 	return slices.ContainsFunc(permanentReplies, func(text string) bool { return replied(err, text) })
@@ -41,7 +42,7 @@ func Permanent(err error) bool {
 
 // unsent reports whether the request that failed with err never left.
 func unsent(err error) bool {
-	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+	if op, ok := backport.AsType[*net.OpError](err); ok && op.Op == "dial" {
 		return true
 	}
 	return errors.Is(err, errUnsent) || errors.Is(err, errBacklog) || errors.Is(err, redis.ErrClosed)
@@ -49,13 +50,13 @@ func unsent(err error) bool {
 
 // Unanswered reports whether err leaves it open that Redis's replies get through.
 func Unanswered(err error) bool {
-	_, heard := errors.AsType[redis.Error](err)
+	_, heard := backport.AsType[redis.Error](err)
 	return err != nil && !heard
 }
 
 // brokenConnection reports whether another connection might do better at once.
 func brokenConnection(err error) bool {
-	if op, ok := errors.AsType[*net.OpError](err); ok {
+	if op, ok := backport.AsType[*net.OpError](err); ok {
 		return op.Op != "dial" && !op.Timeout()
 	}
 	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.ErrClosedPipe)

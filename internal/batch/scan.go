@@ -71,7 +71,7 @@ func (s *Scanner) server(ctx context.Context, t *Transport, client redis.Univers
 	}
 	cmd := redis.NewScanCmd(ctx, fetch, "scan", 0, "match", globEscaper.Replace(s.Prefix)+"*", "count", scanPage, "type", "string")
 	if fetch(ctx, cmd) == nil {
-		for range cmd.Iterator().Vals(ctx) {
+		for keys := cmd.Iterator(); keys.Next(ctx); {
 			continue // fetch has yielded the key
 		}
 	}

@@ -1,11 +1,12 @@
 package batch
 
 import (
-	"errors"
 	"slices"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/weblock/weblock/internal/backport"
 )
 
 // Parts of Redis's replies.
@@ -26,7 +27,7 @@ func (e *setupError) Unwrap() error { return e.cause }
 
 // WithMend turns err into a setupError if it shows that the client does not fit the server.
 func (t *Transport) WithMend(err error) error {
-	if _, done := errors.AsType[*setupError](err); done {
+	if _, done := backport.AsType[*setupError](err); done {
 		return err
 	}
 	switch to, moved := redis.IsMovedError(err); {
@@ -60,6 +61,6 @@ func (t *Transport) nameMends(batch []*Call) {
 
 // replied reports whether err is a reply from Redis that contains text.
 func replied(err error, text string) bool {
-	reply, ok := errors.AsType[redis.Error](err)
+	reply, ok := backport.AsType[redis.Error](err)
 	return ok && strings.Contains(reply.Error(), text)
 }

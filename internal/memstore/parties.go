@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weblock/weblock/internal/backport"
 	"github.com/weblock/weblock/internal/wire"
 )
 
@@ -157,7 +158,7 @@ func (s *step) attend() {
 // ends a hold, its value becomes the step's subject, and the step passes the lock on.
 // Otherwise the subject stays the plain value, which only a late claim can have stored.
 func (s *step) depart() {
-	s.request = new(*s.request)
+	s.request = backport.New(*s.request)
 	if s.request.Party == nil {
 		s.evictParties()
 		s.run()

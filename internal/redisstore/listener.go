@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/weblock/weblock/internal/backport"
 	"github.com/weblock/weblock/internal/batch"
 	"github.com/weblock/weblock/internal/wire"
 )
@@ -125,7 +126,7 @@ func (l *listener) session(ctx context.Context, try int) (worked bool, err error
 func (l *listener) follow(ctx context.Context, sub *redis.PubSub, probe func() error) error {
 	for quiet := time.Duration(0); ; {
 		err := l.read(ctx, sub, quietPeriod)
-		if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
+		if timeout, ok := backport.AsType[net.Error](err); ok && timeout.Timeout() {
 			if quiet += quietPeriod; quiet < idlePeriod && l.cfg.Sink.Idle() {
 				continue
 			}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -40,9 +41,20 @@ func parseAddress(raw string) (address, error) {
 		return address{}, err
 	}
 	query, err := url.ParseQuery(u.RawQuery)
-	a := address{url: u.String()}
-	switch {
-	case err != nil:
+	if err != nil {
+		return address{}, optionError(err, query)
+	}
+	a, err := readOptions(u)
+	if err != nil && slices.ContainsFunc(newerOptions, query.Has) && strings.Contains(err.Error(), "unexpected option") {
+		a, err = readOptions(withoutNewerOptions(*u))
+	}
+	return a, optionError(err, query)
+}
+
+// readOptions gives u to the parser of go-redis that fits it.
+func readOptions(u *url.URL) (a address, err error) {
+	a.url = u.String()
+	switch query := u.Query(); {
 	case query.Has("master_name"):
 		a.sentinel, err = redis.ParseFailoverURL(a.url)
 	case query.Has("addr"):
@@ -50,7 +62,7 @@ func parseAddress(raw string) (address, error) {
 	default:
 		a.single, err = redis.ParseURL(a.url)
 	}
-	return a, optionError(err, query)
+	return a, err
 }
 
 func parseURL(raw string) (*url.URL, error) {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/weblock/weblock/internal/testkit/redistest"
 )
 
 // These addresses are only parsed. Nothing dials them.
@@ -19,7 +21,7 @@ func TestAddressesAsPeopleTypeThem(t *testing.T) {
 		"redis://:sesame@host":                       "host:6379 :sesame 0",
 		"redis://app:a%40b%25@host":                  "host:6379 app:a@b% 0",
 		"redis://app:@host":                          "host:6379 app: 0",
-		"redis://app@host?auth_empty_password=true":  "host:6379 app: 0",
+		"redis://host/1?pipeline_pool_size=4":        "host:6379 : 1",
 		"unix://sesame@/run/redis@1.sock?db=3":       "/run/redis@1.sock :sesame 3",
 		"unix:/run/redis.sock":                       "/run/redis.sock : 0",
 		"redis://sesame@a:1?addr=b:2":                "cluster [a:1 b:2] :sesame",
@@ -41,6 +43,17 @@ func TestAddressesAsPeopleTypeThem(t *testing.T) {
 		if got != want {
 			t.Errorf("%q: got %q, want %q", raw, got, want)
 		}
+	}
+}
+
+func TestAUserWithoutAPasswordLogsIn(t *testing.T) {
+	server := redistest.Start(t)
+	redistest.Must(t, server.Do("acl", "setuser", "app", "on", "nopass", "+@all").Err())
+	set, err := Open([]string{"redis://app@" + server.Addr + "?auth_empty_password=true"}, usual)
+	redistest.Must(t, err)
+	defer set.Close()
+	if user, err := set.Clients()[0].Do(t.Context(), "acl", "whoami").Text(); user != "app" {
+		t.Errorf("logged in as %q, %v", user, err)
 	}
 }
 

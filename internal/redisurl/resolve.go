@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/weblock/weblock/internal/backport"
 )
 
 // ErrMisnamed means that the server has answered, and the URL does not fit what it is.
@@ -122,6 +124,6 @@ func Hello(ctx context.Context, client redis.UniversalClient) (Greeting, error) 
 
 // IsReply reports whether err is the server's own answer.
 func IsReply(err error) bool {
-	_, ok := errors.AsType[redis.Error](err)
+	_, ok := backport.AsType[redis.Error](err)
 	return ok
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weblock/weblock/internal/backport"
 	"github.com/weblock/weblock/weblocker"
 )
 
@@ -45,7 +46,7 @@ func (w *worker) work(ctx context.Context, rng *rand.Rand) {
 		}
 		var crowd sync.WaitGroup
 		for range st.crowd {
-			crowd.Go(new(*c).make)
+			crowd.Go(backport.New(*c).make)
 		}
 		c.make()
 		crowd.Wait()

@@ -1,4 +1,5 @@
-// Package routers runs the adapters' suite on the routers that need no adapter.
+// Package routers tests the middleware with routers that need no adapter, and with a
+// client that retries. It is a module of its own, so that users do not get these libraries.
 package routers
 
 import (

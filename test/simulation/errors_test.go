@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weblock/weblock/internal/backport"
 	"github.com/weblock/weblock/weblocker"
 )
 
@@ -61,7 +62,7 @@ func (c *call) mustNotReenter() bool {
 
 // judgeRefusal returns what is wrong with the error of a call that did not run, or "".
 func (h *history) judgeRefusal(c *call) string {
-	refusal, ok := errors.AsType[*weblocker.AcquireError](c.err)
+	refusal, ok := backport.AsType[*weblocker.AcquireError](c.err)
 	matched := slices.DeleteFunc(slices.Clone(reasons), func(reason error) bool { return !errors.Is(c.err, reason) })
 	if !ok || !errors.Is(c.err, weblocker.ErrNotAcquired) || len(matched) != 1 || errors.Is(c.err, weblocker.ErrLockLost) {
 		return "its work did not run, which takes ErrNotAcquired and one reason"

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weblock/weblock/internal/backport"
 	"github.com/weblock/weblock/internal/testkit/faultlink"
 )
 
@@ -70,7 +71,7 @@ func (w *world) interrupt(p *process, m mishap) {
 	w.locked(func() { p.dark = append(p.dark, during) })
 	if m.kind == pause {
 		w.locked(func() { p.pauses = append(p.pauses, during) })
-		p.thaws.Store(new(time.Now().Add(m.length)))
+		p.thaws.Store(backport.New(time.Now().Add(m.length)))
 	}
 	if m.kind == cut {
 		p.link.Cut()

@@ -33,7 +33,7 @@ func demote(t *testing.T, s *redistest.Server) {
 	must(t, s.Do("replicaof", host, port).Err())
 }
 
-// fillPools leaves n idle connections in each of the client's two pools.
+// fillPools leaves n idle connections in each of the client's pools.
 func fillPools(t *testing.T, client *redis.Client, n int) {
 	slowRead := []any{"xread", "block", 50, "streams", "nothing", "$"}
 	eventually(t, "the pools to fill", func() bool {
@@ -48,7 +48,8 @@ func fillPools(t *testing.T, client *redis.Client, n int) {
 		}
 		wg.Wait()
 		stats := client.PoolStats()
-		return int(min(stats.IdleConns, stats.PipelineStats.IdleConns)) >= n
+		pipelinesFull := stats.PipelineStats == nil || int(stats.PipelineStats.IdleConns) >= n // go-redis 9.22 has one pool
+		return int(stats.IdleConns) >= n && pipelinesFull
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weblock/weblock/internal/backport"
 	"github.com/weblock/weblock/middleware"
 	"github.com/weblock/weblock/weblocker"
 )
@@ -168,7 +169,7 @@ func severalKeys(t *testing.T, f fleet) {
 func metadata(t *testing.T, f fleet) {
 	acquire(t, f.locker(), "1", weblocker.WithMeta(map[string]string{"job": "a b:c"}))
 	err := use(t, f.locker(), "1", weblocker.WithNoWait())
-	if e, ok := errors.AsType[*weblocker.AcquireError](err); !ok || e.Holder == nil || e.Holder.Meta["job"] != "a b:c" {
+	if e, ok := backport.AsType[*weblocker.AcquireError](err); !ok || e.Holder == nil || e.Holder.Meta["job"] != "a b:c" {
 		t.Fatalf("the refusal does not describe the holder: %v", err)
 	}
 }

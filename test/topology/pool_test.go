@@ -30,6 +30,9 @@ func TestBlockingCommandsUseUpThePool(t *testing.T) {
 		t.Parallel()
 		server := redistest.Start(t)
 		client := server.Client(func(o *redis.Options) { o.PoolSize = 2 })
+		if client.PoolStats().PipelineStats == nil { // go-redis 9.22 gives pipelines a pool only on request
+			client = server.Client(func(o *redis.Options) { o.PoolSize, o.PipelineReadBufferSize = 2, 64<<10 })
+		}
 		block(t, server, client, 2)
 		must(t, use(t, newFleet(t, through(client)).locker(usualTimeout), "1", weblocker.WithNoWait()))
 		try(t, "features", through(client), []feature{wakeUp, list, check})

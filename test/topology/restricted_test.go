@@ -3,13 +3,13 @@ package topology
 import (
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/weblock/weblock/internal/backport"
 	"github.com/weblock/weblock/internal/testkit/redistest"
 	"github.com/weblock/weblock/weblocker"
 )
@@ -18,7 +18,7 @@ import (
 func wantLasting(t *testing.T, err error, cause string) {
 	t.Helper()
 	wantError(t, err, weblocker.ErrUnavailable)
-	if e, ok := errors.AsType[*weblocker.AcquireError](err); !ok || e.Attempts != 1 || !strings.Contains(err.Error(), cause) {
+	if e, ok := backport.AsType[*weblocker.AcquireError](err); !ok || e.Attempts != 1 || !strings.Contains(err.Error(), cause) {
 		t.Fatalf("got %v, want %q after one attempt", err, cause)
 	}
 }

@@ -53,7 +53,9 @@ func TestWrappedCluster(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newFleet(t, through(wrap(t, c.Client(login))))
 			try(t, "features", f.site, []feature{exclusion, wakeUp, fencing, check})
-			if ids := listed(t, holdThirty(t, f)); len(ids) != 30 {
+			if l := holdThirty(t, f); !scansEveryPrimary {
+				wantListingRefused(t, l)
+			} else if ids := listed(t, l); len(ids) != 30 {
 				t.Errorf("List shows %d of 30 locks", len(ids))
 			}
 			for _, mode := range []weblocker.LockOption{nil, weblocker.WithFencing()} {
@@ -64,12 +66,20 @@ func TestWrappedCluster(t *testing.T) {
 	}
 	t.Run("a scan that cannot go round is refused", func(t *testing.T) {
 		client := c.Client(login, func(o *redis.ClusterOptions) { o.DisableRoutingPolicies = true })
-		var last error
-		for _, last = range holdThirty(t, newFleet(t, through(wrapper{client}))).List(t.Context(), ns) {
-			continue
-		}
-		wantMessage(t, last, "pass the *redis.ClusterClient itself")
+		wantListingRefused(t, holdThirty(t, newFleet(t, through(wrapper{client}))))
 	})
+}
+
+// scansEveryPrimary is whether a cluster client's SCAN goes round the cluster, as it does from go-redis 9.24.
+var scansEveryPrimary = !strings.HasPrefix(redis.Version(), "9.22.") && !strings.HasPrefix(redis.Version(), "9.23.")
+
+func wantListingRefused(t *testing.T, l *weblocker.WebLocker) {
+	t.Helper()
+	var last error
+	for _, last = range l.List(t.Context(), ns) {
+		continue
+	}
+	wantMessage(t, last, "pass the *redis.ClusterClient itself")
 }
 
 func wantMessage(t *testing.T, err error, part string) {

@@ -7,13 +7,12 @@ import (
 	"testing/synctest"
 	"time"
 
-	"go.uber.org/goleak"
-
+	"github.com/weblock/weblock/internal/testkit/leaks"
 	"github.com/weblock/weblock/weblocker"
 	"github.com/weblock/weblock/weblocker/weblockertest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leaks.VerifyTestMain(m) }
 
 func nothing(context.Context) error { return nil }
 

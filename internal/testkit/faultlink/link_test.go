@@ -10,13 +10,13 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"go.uber.org/goleak"
 
 	"github.com/weblock/weblock/internal/testkit/faultlink"
+	"github.com/weblock/weblock/internal/testkit/leaks"
 	"github.com/weblock/weblock/internal/testkit/redistest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leaks.VerifyTestMain(m) }
 
 const readTimeout = time.Second
 
