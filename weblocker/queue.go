@@ -70,6 +70,7 @@ func (c *call) join() {
 	joining := locktable.Call{
 		Caller: c, Spec: &c.terms.spec, Use: c.use, Group: c.group, Attempts: c.attempts, Key: c.name, Namespace: c.key.Namespace, Value: c.value,
 		Since: c.core.timeOf(c.start), Deadline: c.deadline, ContextEnd: wire.Never,
+		Nested: c.recursed && c.core.turns != wire.Turns{},
 	}
 	if end, ok := c.ctx.Deadline(); ok {
 		joining.ContextEnd = c.core.timeOf(end)

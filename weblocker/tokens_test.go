@@ -441,3 +441,22 @@ func TestResumeThatATakeoverOvertakesIsNoOutage(t *testing.T) {
 		taker.passes()
 	})
 }
+
+func TestAMinimumHoldThatOutlastsItsParkingIsNotTakenOver(t *testing.T) {
+	everywhere(t, func(w *world, start func() *process) {
+		a, b := start(), start()
+		_, err := a.acquire(wl.WithMinHold(time.Minute)).Park(w.Context(), 50*time.Millisecond)
+		w.ok(err)
+		time.Sleep(60 * time.Millisecond)
+
+		info, err := b.Inspect(w.Context(), ns, id)
+		w.ok(err)
+		if h := info.Holders[0]; h.Parked || !h.Resting {
+			w.Errorf("got %#v, want a holder that is resting and not parked", h)
+		}
+		w.refused(b.try(wl.WithTakeover(), wl.WithMaxWait(500*time.Millisecond)), wl.ErrTimeout)
+		_, err = b.ForceRelease(w.Context(), ns, id)
+		w.ok(err)
+		w.ok(b.try(wl.WithNoWait()))
+	})
+}

@@ -133,3 +133,42 @@ func TestForeignTurnsCostLittleWithNoPoller(t *testing.T) {
 		}
 	})
 }
+
+// shortTurns come due soon enough for a test on the real clock.
+var shortTurns = wl.WithForeignTurns(100*time.Millisecond, 100*time.Millisecond)
+
+func TestATakeoverWinsWhenAForeignTurnIsDue(t *testing.T) {
+	alsoLocal(t, each, func(w *world) {
+		victim := w.process(shortTurns).hold()
+		taker := w.process(shortTurns).hold(wl.WithTakeover(), wl.WithMaxWait(500*time.Millisecond))
+		victim.loses()
+		w.ok(taker.finish())
+	})
+}
+
+func TestAForeignTurnKeepsOutNewcomersButNotANestedCall(t *testing.T) {
+	t.Parallel()
+	for name, mode := range map[string]wl.LockOption{"shared": wl.WithShared(), "limited": wl.WithLimit(3)} {
+		t.Run(name, func(t *testing.T) {
+			alsoLocal(t, each, func(w *world) {
+				p, other := w.process(shortTurns), w.process(shortTurns)
+				outer := p.hold(mode)
+				time.Sleep(150 * time.Millisecond)
+				w.refused(other.try(mode, wl.WithNoWait()), wl.ErrLocked)
+				w.ok(p.RunWithLock(outer.ctx, ns, id, nothing, mode, wl.WithNoWait()))
+
+				// These wait for the outer call, so the nested one must not wait for them.
+				slow := wl.WithBackoff(time.Second, time.Second)
+				elsewhere, here := other.start(mode, slow), p.start(mode, slow)
+				start := time.Now()
+				w.ok(p.RunWithLock(outer.ctx, ns, id, nothing, mode))
+				w.took(start, 0, time.Millisecond)
+				elsewhere.waits()
+				here.waits()
+				w.ok(outer.finish())
+				elsewhere.passes()
+				here.passes()
+			})
+		})
+	}
+}

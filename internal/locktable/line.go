@@ -102,6 +102,9 @@ func (t *Table) name(f *flight, w *Waiter, flags wire.Flags) {
 	if s.Barging {
 		flags |= wire.Barging
 	}
+	if w.call.Nested {
+		flags |= wire.Nested
+	}
 	// A newcomer's process is plainly alive. One that has had to wait may have died
 	// since, so it gets a short lease unless it is confirming one.
 	if f.waiter != nil && (w.state == Confirming || c.state == unsent && v.contact != unheard) {

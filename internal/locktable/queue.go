@@ -17,7 +17,7 @@ func (t *Table) join(w *Waiter) {
 		return
 	}
 	// The store hears of a newcomer at once if the last line could not stand for it.
-	if last := k.queue.last; last == nil || w.spec().noWait() || last.spec().Barging && !w.spec().Barging {
+	if last := k.queue.last; last == nil || w.spec().noWait() || w.call.Nested || last.spec().Barging && !w.spec().Barging {
 		t.hurry(k)
 	}
 	outlook := OK
@@ -38,13 +38,19 @@ func (t *Table) turnAway(k *key, w *Waiter) (Reason, error) {
 	switch {
 	case t.closed:
 		return Closed, nil
-	case w.spec().noWait() && k.mustWait(w.spec()):
+	case w.spec().noWait() && k.mustWait(w.spec()) && !k.mayPassQueue(w):
 		return Locked, nil
 	case t.outageEnds(k, w):
 		return Unavailable, k.shard.cause()
 	}
 	reason, _ := t.Room(k.name)
 	return reason, nil
+}
+
+// mayPassQueue reports whether w is a nested reader behind other readers only. A foreign
+// turn may be all that blocks those, and it does not block w.
+func (k *key) mayPassQueue(w *Waiter) bool {
+	return w.call.Nested && w.spec().Mode == wire.Shared && k.writers == 0 && k.exclusiveHolder() == nil
 }
 
 // mustWait reports whether a newcomer would have to wait, as far as is known

@@ -83,6 +83,9 @@ type Call struct {
 	Spec   *Spec
 	Use    Use
 	Group  *Group // nil unless Use is Pinned
+	// Nested says that the caller holds this lock already, and that foreign turns are on. A
+	// turn waits for the holders to leave, so it must not keep this call waiting.
+	Nested bool
 
 	Key       string
 	Namespace string // keys in one namespace tend to be held equally long

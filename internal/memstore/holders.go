@@ -56,10 +56,11 @@ func (s *step) leaseOf(value string) (int64, bool) {
 	return expires - s.now, ok && s.grouped()
 }
 
-func (s *step) admits(t *ticket) bool {
+func (s *step) admits(t *ticket) bool { return !s.foreignTurn && s.hasRoom(t) }
+
+// hasRoom reports whether the ticket can hold together with the present holders.
+func (s *step) hasRoom(t *ticket) bool {
 	switch {
-	case s.foreignTurn:
-		return false
 	case !s.taken:
 		return true
 	case s.members() == 0:

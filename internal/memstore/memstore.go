@@ -63,8 +63,8 @@ func (l *lock) expire(now int64) {
 	if l.groupExpires < now {
 		l.group = group{}
 	}
-	if l.queueExpires < now {
-		l.queue = queue{}
+	if l.queueExpires < now || !l.queue.exists() {
+		l.queue, l.queueExpires = queue{}, 0
 	}
 	if l.record.expires < now {
 		l.record = record{}
@@ -187,6 +187,7 @@ func (s *Store) Inspect(now Micros, name string) wire.State {
 		held(l.holder, restEnds)
 	case l.taken && restEnds == 0:
 		held(l.holder, l.expires)
+		state.Holders[0].Resting = l.onlyMinHold(now.millis())
 		state.Holders[0].Parked = l.parked(now.millis())
 	}
 	for _, t := range slices.SortedFunc(maps.Values(l.queue.tickets), compareTickets) {

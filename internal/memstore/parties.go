@@ -72,8 +72,14 @@ func (l *lock) hasToken() bool {
 	return ok && digest == l.record.digest
 }
 
+// onlyMinHold reports whether nothing but its minimum hold keeps the key of a hold with a token taken.
+func (l *lock) onlyMinHold(now int64) bool {
+	live, _ := l.record.countLive(now)
+	return l.hasToken() && live == 0 && l.record.minHoldEnds > now
+}
+
 func (l *lock) parked(now int64) bool {
-	return l.hasToken() && !slices.ContainsFunc(l.record.entries, func(e entry) bool { return e.kind == holding && e.live(now) })
+	return l.hasToken() && !l.onlyMinHold(now) && !slices.ContainsFunc(l.record.entries, func(e entry) bool { return e.kind == holding && e.live(now) })
 }
 
 // openHold reports whether the request's hold has the lock. A hold is founded only
@@ -178,6 +184,10 @@ func (s *step) endHold(digest string) {
 func (s *step) evictParties() {
 	value, digest, ok := wire.ParseHold(s.holder)
 	if !ok || s.request.Value != s.holder && s.request.Value != value {
+		return
+	}
+	if s.request.Verb == wire.Takeover && s.onlyMinHold(s.now) {
+		s.request.Value = wire.NoValue
 		return
 	}
 	for _, e := range s.record.entries {

@@ -56,11 +56,7 @@ func (s *step) file(t ticket) {
 
 // keepQueue comes before a write, and makes the queue last at least until then.
 func (s *step) keepQueue(until int64) {
-	if !s.queue.exists() {
-		s.queueExpires = 0
-	}
-	s.keepUntil = max(s.keepUntil, until)
-	s.queueExpires = max(s.queueExpires, s.keepUntil)
+	s.queueExpires = max(s.queueExpires, until)
 }
 
 // withdraw removes a locker's ticket if it is that of value.

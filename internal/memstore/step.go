@@ -18,7 +18,6 @@ type step struct {
 	foreignTurn bool       // nobody is admitted, so that other clients get a chance
 	gapBegins   bool
 	seated      bool
-	keepUntil   int64 // the queue must last this long, for what the step has written
 
 	outcome wire.Outcome
 	posts   []Post
@@ -81,6 +80,8 @@ func (s *step) dropSubject() {
 	}
 }
 
+func (s *step) tookOver() bool { return s.request.Verb == wire.Takeover && s.outcome.Held }
+
 // readLine turns the request's line into tickets. A place is the store's time less
 // the time waited, so no client's clock counts. A request that was slow on its way
 // gives a later one, so the earliest is kept.
@@ -110,7 +111,7 @@ func (s *step) readLine(own *ticket) []ticket {
 }
 
 // stillWaiting settles those that already hold, whose grant or reply was lost,
-// and those that barge. It returns the others.
+// and those that barge or pass a foreign turn. It returns the others.
 func (s *step) stillWaiting(line []ticket) []ticket {
 	waiting := line[:0]
 	for _, t := range line {
@@ -121,9 +122,11 @@ func (s *step) stillWaiting(line []ticket) []ticket {
 			s.report(&t, lease)
 		case holds:
 			s.report(&t, lease)
+		case s.entersNested(&t):
+			s.grantInReply(&t)
 		case !t.flags.Has(wire.Barging):
 			waiting = append(waiting, t)
-		case !s.taken && !s.foreignTurn:
+		case !s.taken && (s.tookOver() || !s.foreignTurn):
 			s.grantInReply(&t)
 		}
 	}

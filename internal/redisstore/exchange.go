@@ -98,7 +98,7 @@ func (e *exchange) Done(c *batch.Call) {
 	case e.form == asQueueCheck:
 		c.Fault = e.refusal
 		e.finish()
-	case e.request.Party != nil: // without its record it could free the lock under another party
+	case needsHoldRecord(e.request):
 		e.finish()
 	case migrating && e.form != asLockAlone && e.request.Verb == wire.Swap:
 		e.start(asLockAlone)
@@ -108,6 +108,16 @@ func (e *exchange) Done(c *batch.Call) {
 	default:
 		e.finish()
 	}
+}
+
+// needsHoldRecord reports whether the request is unsafe with the lock alone. A party could
+// free the lock under another, and a takeover could cut a minimum hold short.
+func needsHoldRecord(r *wire.Request) bool {
+	if r.Verb == wire.Takeover {
+		_, _, hasToken := wire.ParseHold(r.Value)
+		return hasToken
+	}
+	return r.Party != nil
 }
 
 func allExclusive(r *wire.Request) bool {

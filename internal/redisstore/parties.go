@@ -61,6 +61,6 @@ func (s *Server) markParked(ctx context.Context, key string, state wire.State) e
 	if err := s.t.Do(ctx, c); err != nil && !redis.IsTryAgainError(err) { // while its slot migrates it shows as held
 		return err
 	}
-	state.Holders[0].Parked = c.Val() == int64(1)
+	state.Holders[0].Parked, state.Holders[0].Resting = c.Val() == "parking", c.Val() == "minimum hold"
 	return nil
 }

@@ -116,6 +116,18 @@ var rules = map[string]func(*scene){
 		resting := s.store.inspect(sceneKey).Holders[0].Value
 		s.takeOver("ax", "bx").with(func(r *wire.Request) { r.Value = resting }).gives("")
 	},
+	"takeover spares a minimum hold that outlasts its parking": func(s *scene) {
+		s.claim("ax/w").gives("ax wins 10s")
+		s.firstHolder(wire.Release, "ax", wire.Party{Parking: "first/1", Park: time.Second}).
+			with(func(r *wire.Request) { r.Rest = time.Minute }).gives("held")
+		s.equal(s.store.inspect(sceneKey).Holders[0].Parked, "true")
+		s.wait(time.Second)
+		holder := s.store.inspect(sceneKey).Holders[0]
+		s.equal([]bool{holder.Parked, holder.Resting}, "[false true]")
+		s.takeOver("ax", "bx").gives("")
+		s.takeOver("ax", "bx").with(func(r *wire.Request) { r.Value = holder.Value }).gives("")
+		s.request(wire.Evict, "ax").gives("held, evicted to a")
+	},
 	"any value of a run releases it": func(s *scene) {
 		s.claim("ax:run=0a.1.0/w").gives("ax:run=0a.1.0 wins 10s")
 		s.release("ax2:run=0a.2.0").gives("")
@@ -296,6 +308,30 @@ var rules = map[string]func(*scene){
 		s.equal(s.claim("bx").gives("bx filed").Retry, "101ms")
 		s.wait(100 * time.Millisecond)
 		s.claim("bx").gives("bx wins 3s")
+	},
+	"a takeover starts no gap": func(s *scene) {
+		s.turns = wire.Turns{Every: time.Second, Gap: 100 * time.Millisecond}
+		s.claim("ax/w").gives("ax wins 10s")
+		s.claim("bx").gives("bx filed")
+		s.wait(time.Second)
+		s.takeOver("ax", "cx").gives("held, cx wins 10s, evicted to a")
+		s.release("cx").gives("held, changed to b")
+		s.takeOver("ax", "dx").gives("")
+	},
+	"flag n": func(s *scene) {
+		s.turns = wire.Turns{Every: time.Second, Gap: 100 * time.Millisecond}
+		s.claim("as/w").gives("as wins 10s")
+		s.wait(time.Second)
+		s.claim("bs").gives("bs filed")
+		s.claim("as2", "as3/n").gives("as3 wins 3s, as2 filed")
+		s.claim("bs", "bx").gives("bs filed")
+		s.wait(time.Millisecond)
+		s.claim("bs", "bx").gives("bs filed")
+		s.claim("as4/n").gives("as4 filed") // behind the writer that is behind bs
+		s.claim("bx").gives("bx filed")
+		s.claim("as4/n").gives("as4 filed")
+		s.claim("bx2").gives("bx2 filed") // which came later
+		s.claim("as4/n").gives("as4 wins 3s")
 	},
 }
 

@@ -46,7 +46,7 @@ func valueOf(name string) string {
 	return "locked:host=" + name[:end] + ":pid=1:random=0" + name[:1] + ":time=1:count=1" + name[end:]
 }
 
-var sceneNames = regexp.MustCompile(`locked:host=(\w+):pid=1:random=\w+:time=1:count=1|(:rest)=\d+`)
+var sceneNames = regexp.MustCompile(`locked:host=(\w+):pid=1:random=\w+:time=1:count=1|(:rest)=\d+|:hold=d+`)
 
 func kindOf(name string) wire.Mode {
 	return map[byte]wire.Mode{'s': wire.Shared, 'x': wire.Exclusive, '2': 2, '3': 3}[name[1]]
@@ -74,7 +74,7 @@ func (s *scene) request(verb wire.Verb, subject string, line ...string) draft {
 		}
 		t := wire.Ticket{Value: valueOf(name), TTL: 10 * time.Second, Since: s.since[name], Mode: kindOf(name)}
 		for _, letter := range letters {
-			t.Flags |= 1 << strings.IndexRune("fwubp", letter)
+			t.Flags |= 1 << strings.IndexRune("fwubpn", letter)
 		}
 		d.Line = append(d.Line, t)
 	}
@@ -98,6 +98,12 @@ func (s *scene) raise(verb wire.Verb, subject string, ttl time.Duration) draft {
 
 func (s *scene) rest(subject string, d time.Duration) draft {
 	return s.release(subject).with(func(r *wire.Request) { r.Rest = d })
+}
+
+// firstHolder is a request from the named holder, which gives its hold a token if it has none.
+func (s *scene) firstHolder(verb wire.Verb, name string, p wire.Party) draft {
+	p.Digest, p.ID, p.Founds = strings.Repeat("d", wire.DigestLen), wire.FirstParty, true
+	return s.request(verb, name).with(func(r *wire.Request) { r.Party = &p })
 }
 
 func (d draft) with(edit func(*wire.Request)) draft {

@@ -97,6 +97,7 @@ type scriptStore struct {
 	client  *redis.Client // the lockers', with the store as its hook
 	servers map[locker]*Server
 	now     memstore.Micros
+	full    bool // the server is out of memory during each batch
 
 	keys     map[string]string // by name, what dump prints after the key's kind
 	longPath bool              // whether the last batch got past the shortcuts
@@ -170,6 +171,9 @@ func (s *scriptStore) server(l locker) *Server {
 // apply makes up the batch itself, since a lane merges only what happens to arrive together.
 func (s *scriptStore) apply(from locker, requests ...*wire.Request) ([]wire.Outcome, []memstore.Post) {
 	server, outcomes := s.server(from), make([]wire.Outcome, len(requests))
+	if s.full {
+		redistest.Must(s.t, s.admin.ConfigSet(s.t.Context(), "maxmemory", "1").Err())
+	}
 	var pending sync.WaitGroup
 	var calls []*batch.Call
 	for i, r := range requests {
@@ -190,6 +194,9 @@ func (s *scriptStore) apply(from locker, requests ...*wire.Request) ([]wire.Outc
 		server.t.Start(c)
 	}
 	pending.Wait()
+	if s.full {
+		redistest.Must(s.t, s.admin.ConfigSet(s.t.Context(), "maxmemory", "0").Err())
+	}
 	return outcomes, s.look()
 }
 
@@ -255,6 +262,6 @@ func (s *scriptStore) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.
 
 func withPrelude(source string) string {
 	shortcuts, _ := luaFiles.ReadFile("lua/shortcuts.lua")
-	logged := fmt.Sprintf("%sserver.call('RPUSH', LOG, %q)\n", shortcuts, longPath)
+	logged := fmt.Sprintf("%sserver.pcall('RPUSH', LOG, %q)\n", shortcuts, longPath)
 	return prelude + strings.Replace(source, string(shortcuts), logged, 1)
 }

@@ -106,8 +106,9 @@ const (
 	Unfiled                       // take no place in the queue if refused
 	Barging                       // take a free lock whoever is queued
 	Placeholder                   // only keep later tickets back
+	Nested                        // its caller holds the lock already, so a foreign turn does not keep it out
 
-	flagLetters = "fwubp"
+	flagLetters = "fwubpn"
 	// FlagSets is how many different Flags there are.
 	FlagSets = 1 << len(flagLetters)
 )

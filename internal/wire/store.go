@@ -82,8 +82,9 @@ type State struct {
 type Entry struct {
 	Value string
 	Time  time.Duration
-	// Parked says that the holder is a hold with a token, and no party at work.
-	Parked bool
+	// A hold that has a token, and no party at work, is Parked if a parking keeps
+	// the key taken, and Resting if only its minimum hold does.
+	Parked, Resting bool
 }
 
 // SortWaiters puts the oldest first.

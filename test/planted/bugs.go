@@ -28,6 +28,10 @@ func modelRule(name string) test {
 	return test{stores, "TestRulesOfTheModel/" + strings.ReplaceAll(name, " ", "_")}
 }
 
+func migrated(name string) test {
+	return test{"./test/topology", "TestSlotMigration/" + strings.ReplaceAll(name, " ", "_")}
+}
+
 func scenario(name string) test { return test{"./internal/locktable", "TestScenarios/" + name} }
 
 func inLua(name, file, old, edited string, caughtBy ...test) bug {

@@ -3,7 +3,7 @@ package main
 // scriptBugs each take one rule of docs/scripts.md out of the Lua.
 var scriptBugs = []bug{
 	inLua("expired members stay", "holders", "'-inf', int(now))", "'-inf', 0)", rule("members expire one by one")),
-	inLua("a void group comes back", "holders", "redis.call('DEL', group)", "", rule("a group needs its marker")),
+	inLua("a void group comes back", "holders", "redis.call('ZREM', group, value) end", "end", rule("a group needs its marker")),
 	inLua("a marker alone admits", "holders", "if expired and members == 0", "if (expired or grouped()) and members == 0", rule("a marker alone is foreign")),
 	inLua("dead tickets count", "queue", "if ticket and ticket.expires <= now then return remove(ticket) end",
 		"if ticket then ticket.expires = math.max(ticket.expires, now + 1) end", rule("dead tickets")),
@@ -51,6 +51,23 @@ var scriptBugs = []bug{
 	inLua("a merged release ignores the queue", "release_many", " and redis.pcall('EXISTS', KEYS[2 * i]) == 0", "", rule("merged releases")),
 	inLua("a merged release takes a group's last member", "leave_many", "members > 1 and ", "", rule("merged releases of a group")),
 	inLua("other clients get no turn", "turns", "foreign_turn = now - held_since >= every", "", rule("foreign turns")),
+	inLua("a takeover starts a gap", "turns", "holder or took_over", "holder", rule("a takeover starts no gap")),
+	inLua("a foreign turn stops a takeover's grant", "step", "(took_over or not foreign_turn)", "not foreign_turn", rule("a takeover starts no gap")),
+	inLua("a nested reader waits for a foreign turn", "step", "elseif enters_nested(ticket) then", "elseif false then", rule("flag n")),
+	inLua("a nested reader passes a writer", "step", "then return other.place <= nested.place end", "then return false end", rule("flag n")),
+	inLua("a nested reader passes a writer behind a reader", "step", "return writer_behind_reader and", "return false and", rule("flag n")),
+	inLua("a takeover cuts the minimum hold after a parking", "depart", "verb == 'takeover' and only_min_hold()", "false",
+		rule("takeover spares a minimum hold that outlasts its parking")),
+
+	inLua("the lock is deleted before it is passed on", "holders", "stale_lock, stale_group = true, members > 0",
+		"stale_lock, stale_group = redis.call('DEL', lock), members > 0", migrated("a minimum hold is kept"), migrated("a takeover wins")),
+	inLua("the queue is deleted before it is written", "queue", "changes[ticket.channel] = false",
+		"changes[ticket.channel] = false redis.call('HDEL', queue, ticket.channel)", migrated("a group passes the lock on")),
+	inLua("the group is deleted before it is written", "holders", "if members > 1 then", "if members > 0 then", migrated("a group passes the lock on")),
+	inLua("a failed script has published", "common", "  messages[#messages + 1] = channel\n  messages[#messages + 1] = message\n",
+		"  redis.pcall('PUBLISH', channel, message)\n", test{stores, "TestATakeoverThatFailsEvictsNobody"}),
+	inLua("a full server stops a hand-off", "holders", "string.find(refusal.err, 'OOM', 1, true)", "false", test{stores, "TestAFullServerStillPassesALockOn"}),
+	inLua("a time is printed as a C long", "common", "string.format('%.0f', n)", "string.format('%d', n)", test{stores, "TestNoScriptFormatsANumberAsAnInteger"}),
 	inLua("a replica answers", "primary", "redis.call(unpack(write))", "", test{stores, "TestAReplicaGivesNoAnswer"}),
 }
 

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/weblock/weblock/internal/testkit/redistest"
 	"github.com/weblock/weblock/weblocker"
@@ -25,6 +26,10 @@ func TestSlotMigration(t *testing.T) {
 	t.Run("a queue drains", r.queueDrains)
 	t.Run("readers wait", r.readersWait)
 	t.Run("parties wait", r.partiesWait)
+	t.Run("a minimum hold is kept", r.minimumHoldIsKept)
+	t.Run("a takeover wins", r.takeoverWins)
+	t.Run("a takeover spares a hold that has a token", r.takeoverSparesToken)
+	t.Run("a group passes the lock on", r.groupPassesOn)
 	t.Run("under load", r.underLoad)
 }
 
@@ -90,6 +95,66 @@ func (r resharding) readersWait(t *testing.T) {
 	must(t, m.Finish())
 	must(t, <-second)
 	must(t, use(t, writer, "{r}"))
+}
+
+func (r resharding) minimumHoldIsKept(t *testing.T) {
+	f := newFleet(t, r.site)
+	held := acquire(t, f.locker(), "{h}", weblocker.WithMinHold(never))
+	m := r.begin(t, f.key("{h}"))
+	defer func() { must(t, m.Finish()) }()
+	err := held.Release(t.Context())
+	wantLocked(t, f.locker(), "{h}")
+	must(t, err)
+}
+
+func (r resharding) takeoverWins(t *testing.T) {
+	f := newFleet(t, r.site)
+	victim := acquire(t, f.locker(), "{v}")
+	m := r.begin(t, f.key("{v}"))
+	defer func() { must(t, m.Finish()) }()
+	taker := acquire(t, f.locker(), "{v}", weblocker.WithTakeover(), weblocker.WithMaxWait(2*time.Second))
+	wantLost(t, victim)
+	release(t, taker)
+}
+
+// Without the hold's record, a takeover cannot tell whether only a minimum hold keeps the key.
+func (r resharding) takeoverSparesToken(t *testing.T) {
+	f := newFleet(t, r.site)
+	_, err := acquire(t, f.locker(), "{k}", weblocker.WithMinHold(never)).Park(t.Context(), 5*time.Millisecond)
+	must(t, err)
+	m := r.begin(t, f.key("{k}"))
+	defer func() { must(t, m.Finish()) }()
+	wantError(t, use(t, f.locker(), "{k}", weblocker.WithTakeover(), weblocker.WithMaxWait(brief)), weblocker.ErrNotAcquired)
+	wantLocked(t, f.locker(), "{k}")
+}
+
+// While a group has a waiter, all three of the lock's keys exist, so Redis lets the
+// whole script run. Passing the lock on then empties the queue, and perhaps the group.
+func (r resharding) groupPassesOn(t *testing.T) {
+	shared, limited := weblocker.WithShared(), weblocker.WithLimit(2)
+	for name, tc := range map[string]struct {
+		holders []weblocker.LockOption // the first one releases
+		waiter  weblocker.LockOption
+	}{
+		"to a writer":       {[]weblocker.LockOption{shared}, nil},
+		"to a fenced one":   {[]weblocker.LockOption{shared}, weblocker.WithFencing()},
+		"to another group":  {[]weblocker.LockOption{shared}, limited},
+		"within a full one": {[]weblocker.LockOption{limited, limited}, limited},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFleet(t, r.site)
+			var held []*weblocker.Lock
+			for _, mode := range tc.holders {
+				held = append(held, acquire(t, f.locker(), "{g}", mode))
+			}
+			waiting := queueUp(t, f.locker(weblocker.WithTicketTTL(never)), "{g}", tc.waiter)
+			m := r.begin(t, f.key("{g}"))
+			err := held[0].Release(t.Context())
+			must(t, m.Finish())
+			must(t, err)
+			must(t, <-waiting)
+		})
+	}
 }
 
 // underLoad moves a slot to and fro under callers in every mode, whose requests

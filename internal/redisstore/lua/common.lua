@@ -6,9 +6,10 @@ local clock = redis.call('TIME')
 local now_us = clock[1] * 1000000 + clock[2]
 local now = math.floor(now_us / 1000)
 
--- Lua would print a time in microseconds to 14 digits only.
+-- int prints a whole number. Lua by itself keeps only 14 digits, and its integer
+-- format overflows on a 32-bit server.
 local function int(n)
-  return string.format('%d', n)
+  return string.format('%.0f', n)
 end
 
 -- rest_end returns when a value under a minimum hold stops counting, or nil.
@@ -22,7 +23,7 @@ local function has(ticket, flag)
 end
 
 local function encode(t)
-  return string.format('%d %d %d %d %s %d %d %s ',
+  return string.format('%.0f %.0f %.0f %.0f %s %.0f %.0f %s ',
     t.place, t.behind, t.filed, t.expires, t.stamp, t.ttl, t.limit, t.flags) .. t.value
 end
 
@@ -37,23 +38,32 @@ local function decode(channel, text)
   }
 end
 
--- A script may not publish where channels are sharded and it must keep to one
--- slot. It returns such messages with its reply, for its caller to send.
-local unsent
+-- Messages wait until the script has made its last write, so that a script that
+-- fails announces nothing.
+local messages = {} -- channel, message, channel, message, ...
 
 local function publish(channel, message)
-  if type(redis.pcall('PUBLISH', channel, message)) ~= 'table' then return end
-  unsent = unsent or {}
-  unsent[#unsent + 1] = channel
-  unsent[#unsent + 1] = message
+  messages[#messages + 1] = channel
+  messages[#messages + 1] = message
 end
 
+-- with_unsent publishes the messages and returns the script's reply. A script may
+-- not publish where channels are sharded and it must keep to one slot. Such
+-- messages go back with the reply, for the caller to send.
 local function with_unsent(reply)
+  local unsent
+  for i = 1, #messages, 2 do
+    if type(redis.pcall('PUBLISH', messages[i], messages[i + 1])) == 'table' then
+      unsent = unsent or {}
+      unsent[#unsent + 1] = messages[i]
+      unsent[#unsent + 1] = messages[i + 1]
+    end
+  end
   return unsent and {'unsent', unsent, reply} or reply
 end
 
 local function notify(channel, kind, value, stamp, lease, fence)
-  local head = string.format('%s %s %d %d %d ', kind, stamp or '0', lease or 0, fence or 0, #KEYS[1])
+  local head = string.format('%s %s %.0f %.0f %.0f ', kind, stamp or '0', lease or 0, fence or 0, #KEYS[1])
   publish(channel, head .. KEYS[1] .. value)
 end
 

@@ -2,12 +2,10 @@
 -- ends a hold, its value becomes the step's subject, and the step passes the lock on.
 -- Otherwise the subject stays the plain value, which only a late claim can have stored.
 
--- end_hold leaves only the digests in the record. A server that is out of memory
--- lets a script go on once it has deleted.
+local ended_digest -- of the hold that this request ends
+
 local function end_hold(digest)
-  subject = holder
-  redis.call('DEL', record)
-  redis.call('SET', record, digest .. ' 0' .. earlier, 'PX', HOLD_MEMORY)
+  subject, ended_digest = holder, digest
 end
 
 -- The victim may have been named before its hold had a token. The step tells the
@@ -16,6 +14,10 @@ local function evict_parties()
   local digest = digest_of(holder)
   if not digest or holder ~= subject and holder ~= subject .. ':hold=' .. digest then return end
   load_record(digest)
+  if verb == 'takeover' and only_min_hold() then
+    subject = 'weblock:none'
+    return
+  end
   local channels = string.match(ARGV[3], '^.*:')
   for _, entry in ipairs(entries) do
     local locker = channels and entry.kind == 'h' and live(entry) and string.match(entry.id, '^(%x+)%.')
@@ -55,15 +57,16 @@ local function leave_hold()
   return own.kind == 'x'
 end
 
-local with_unsent = with_unsent
-if verb == 'evict' or verb == 'takeover' then
-  evict_parties()
-else
+local evicts, held = verb == 'evict' or verb == 'takeover', nil
+if evicts then evict_parties() else held = leave_hold() end
+
+-- The step ends by calling this. The record is emptied only now, so that a step that
+-- fails leaves the hold whole.
+local finish = with_unsent
+local function with_unsent(reply)
+  if ended_digest then redis.call('SET', record, ended_digest .. ' 0' .. earlier, 'PX', HOLD_MEMORY) end
   -- A party is told whether it held, and not whether the lock was freed.
-  local held, finish = leave_hold(), with_unsent
-  with_unsent = function(reply)
-    reply[1] = held and 1 or 0
-    return finish(reply)
-  end
+  if not evicts then reply[1] = held and 1 or 0 end
+  return finish(reply)
 end
 

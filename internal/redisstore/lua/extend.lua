@@ -11,4 +11,4 @@ local left = redis.call('PTTL', KEYS[1])
 if ttl == 0 then return left end
 -- Always a write, so that a WAIT on this connection covers the lock.
 left = math.max(left + 1, ttl)
-return redis.call('PEXPIRE', KEYS[1], string.format('%d', left)) == 1 and left or -1
+return redis.call('PEXPIRE', KEYS[1], string.format('%.0f', left)) == 1 and left or -1

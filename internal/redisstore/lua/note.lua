@@ -10,7 +10,7 @@ if text == '' or redis.call('EXISTS', KEYS[1]) == 0 then return redis.call('HDEL
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 -- A newcomer clears away what dead lockers left, since the living keep the hash alive.
-if redis.call('HSET', notes, locker, string.format('%d ', now) .. text) == 1 then
+if redis.call('HSET', notes, locker, string.format('%.0f ', now) .. text) == 1 then
   local fields = redis.call('HGETALL', notes)
   for i = 1, #fields, 2 do
     local written = string.match(fields[i + 1], '^(%d+) ')

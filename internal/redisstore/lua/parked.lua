@@ -1,7 +1,7 @@
--- Returns 1 if the hold with this digest has no party at work, and otherwise 0.
+-- Says what keeps the hold with this digest: 'parking', 'minimum hold', or otherwise ''.
 
-if digest_of(holder) ~= request.digest or not load_record(request.digest) then return 0 end
+if digest_of(holder) ~= request.digest or not load_record(request.digest) then return '' end
 for _, entry in ipairs(entries) do
-  if entry.kind == 'h' and live(entry) then return 0 end
+  if entry.kind == 'h' and live(entry) then return '' end
 end
-return 1
+return only_min_hold() and 'minimum hold' or 'parking'

@@ -41,6 +41,11 @@ local function count_live()
   return count, last
 end
 
+-- only_min_hold reports whether nothing but its minimum hold keeps the hold's key taken.
+local function only_min_hold()
+  return count_live() == 0 and min_hold_ends > now
+end
+
 -- load_record reports whether the record is that of this digest.
 local function load_record(digest)
   local text = redis.call('GET', record) or ''

@@ -3,6 +3,7 @@
 -- ticket is decoded only when it is needed, so a poll costs the same however many wait.
 
 local fields          -- all of the hash, once it has been read
+local changes = {}    -- for save_queue: each changed field's new text, or false to remove it
 local keep_until      -- set by a write: the queue must live at least this long
 
 local function load_queue()
@@ -10,10 +11,12 @@ local function load_queue()
   fields = {}
   local flat = queue and redis.call('HGETALL', queue) or {}
   for i = 1, #flat, 2 do fields[flat[i]] = flat[i + 1] end
+  for name, text in pairs(changes) do fields[name] = text or nil end
 end
 
 -- read returns one field, or nil. An ACL need not allow HGET.
 local function read(name)
+  if changes[name] ~= nil then return changes[name] or nil end
   if queue and not fields then
     local text = redis.pcall('HGET', queue, name)
     if type(text) ~= 'table' then return text or nil end
@@ -24,7 +27,7 @@ end
 
 local function write(name, text, expires)
   if not queue then return end
-  redis.call('HSET', queue, name, text)
+  changes[name] = text
   if fields then fields[name] = text end
   keep_until = math.max(keep_until or 0, expires)
 end
@@ -34,7 +37,7 @@ local function file(ticket)
 end
 
 local function remove(ticket)
-  redis.call('HDEL', queue, ticket.channel)
+  changes[ticket.channel] = false
   if fields then fields[ticket.channel] = nil end
 end
 
@@ -87,9 +90,16 @@ local function mint(ticket)
   return fence
 end
 
+-- save_queue removes fields last, since removing the only one deletes the key.
 local function save_queue()
+  for name, text in pairs(changes) do
+    if text then redis.call('HSET', queue, name, text) end
+  end
   if keep_until and redis.call('PTTL', queue) < keep_until - now then
     redis.call('PEXPIRE', queue, int(keep_until - now))
+  end
+  for name, text in pairs(changes) do
+    if not text then redis.call('HDEL', queue, name) end
   end
 end
 

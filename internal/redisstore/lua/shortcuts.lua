@@ -17,7 +17,8 @@ if holder == subject and verb == 'release' and options == '0' and queue and
     (not ARGV[7] or ARGV[10] == '1' and ARGV[11] == '-' and not ARGV[12]) then
   local successor, life = ARGV[7], ARGV[5]
   if redis.call('EXISTS', queue) == 0 then
-    -- A server that is out of memory lets a script go on once it has deleted.
+    -- A server that is out of memory lets a script go on once it has deleted. The
+    -- slot is not migrating, or Redis would have refused a script with an absent key.
     redis.call('DEL', lock)
     if not successor then return 1 end
     redis.call('SET', lock, successor, 'PX', tonumber(ARGV[8]) < tonumber(life) and ARGV[8] or life)
@@ -41,14 +42,17 @@ if holder == subject and verb == 'release' and options == '0' and queue and
     local now = math.floor(now_us / 1000)
     local lease = math.min(tonumber(ttl), expires - now)
     if lease > 0 and (not successor or tonumber(place) <= now_us - ARGV[9]) then
+      -- The successor's ticket goes in first, so that HDEL does not delete a key that is still needed.
+      if successor then
+        redis.call('PEXPIRE', queue, string.format('%.0f', math.max(redis.call('PTTL', queue), tonumber(life))))
+        redis.call('HSET', queue, ARGV[3],
+          string.format('%.0f %.0f %.0f %.0f %s %s 1 - ', now_us - ARGV[9], now_us, now, now + life, ARGV[4], ARGV[8]) .. successor)
+      end
       redis.call('HDEL', queue, channel)
-      redis.call('SET', lock, value, 'PX', string.format('%d', lease))
-      local grant = string.format('grant %s %d 0 %d ', stamp, now - filed + lease, #lock) .. lock .. value
+      redis.call('SET', lock, value, 'PX', string.format('%.0f', lease))
+      local grant = string.format('grant %s %.0f 0 %.0f ', stamp, now - filed + lease, #lock) .. lock .. value
       local unsent = type(redis.pcall('PUBLISH', channel, grant)) == 'table' and {channel, grant}
       if not successor then return unsent and {'unsent', unsent, 1} or 1 end
-      redis.call('HSET', queue, ARGV[3],
-        string.format('%d %d %d %d %s %s 1 - ', now_us - ARGV[9], now_us, now, now + life, ARGV[4], ARGV[8]) .. successor)
-      if redis.call('PTTL', queue) < tonumber(life) then redis.call('PEXPIRE', queue, life) end
       local reply = {1, value, lease, 1}
       return unsent and {'unsent', unsent, reply} or reply
     end

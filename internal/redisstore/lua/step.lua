@@ -84,9 +84,29 @@ local function grant_by_message(ticket)
   end
 end
 
+-- holds_back reports whether another locker's ticket stands for a waiter that came
+-- before the nested one, and that cannot hold together with it.
+local function holds_back(other, nested)
+  local same_kind = other.limit ~= 1 and (other.limit == 0) == (nested.limit == 0)
+  if not same_kind or has(other, 'p') then return other.place <= nested.place end
+  local writer_behind_reader = other.limit == 0 and other.behind < other.filed * 1000
+  return writer_behind_reader and other.behind <= nested.place
+end
+
+-- enters_nested reports whether a waiter enters despite a foreign turn. The turn waits
+-- for the holders to leave, and one of them waits for this waiter.
+local function enters_nested(ticket)
+  if not foreign_turn or not has(ticket, 'n') or has(ticket, 'p') then return false end
+  if not holder or not has_room(ticket) then return false end
+  for _, other in ipairs(live_tickets()) do
+    if other.channel ~= channel and holds_back(other, ticket) then return false end
+  end
+  return true
+end
+
 -- still_waiting settles those that already hold, whose grant or reply was lost,
--- and those that barge. It returns the others.
-local function still_waiting(line)
+-- and those that barge or pass a foreign turn. It returns the others.
+local function still_waiting(line, took_over)
   local waiting = {}
   for _, ticket in ipairs(line) do
     local lease = lease_of(ticket.value)
@@ -97,9 +117,11 @@ local function still_waiting(line)
         seat(ticket, lease)
       end
       report(ticket, lease)
+    elseif enters_nested(ticket) then
+      grant_in_reply(ticket)
     elseif not has(ticket, 'b') then
       waiting[#waiting + 1] = ticket
-    elseif not holder and not foreign_turn then
+    elseif not holder and (took_over or not foreign_turn) then
       grant_in_reply(ticket)
     end
   end
@@ -171,10 +193,11 @@ end
 
 local expired = drop_expired()
 drop_subject()
-local gap_begins = takes_turns and start_turns(every, gap, reply[1] == 1)
+local took_over = verb == 'takeover' and reply[1] == 1
+local gap_begins = takes_turns and start_turns(every, gap, reply[1] == 1, took_over)
 
 local own = stamp ~= '' and ticket_of(channel) or nil
-local waiting = still_waiting(read_line(own))
+local waiting = still_waiting(read_line(own), took_over)
 local waiter = waiting[1]
 if stamp == '' or (own and later(own.stamp, stamp)) then
   serve({}, nil) -- the request does not speak for its locker, or a later one already has
@@ -187,14 +210,14 @@ if rest_ends then keep_resting() end
 local first = gap_begins and oldest(nil)
 if first then notify(first.channel, 'changed', '') end
 local retry = takes_turns and end_turns(every, gap)
-save_group()
+-- A dead ticket in front may be all that keeps a reader out.
+local front = members > 0 and waiter and admits(waiter) and oldest(nil)
+if reply[1] == 0 and not seated and not keep_until then require_primary() end -- the step may write nothing
+save_holders()
 save_queue()
-if reply[1] == 0 and not seated and not keep_until then require_primary() end -- the step may have written nothing
 
 if ARGV[7] then
   reply[2], reply[3] = first_out()
-  -- A dead ticket in front may be all that keeps a reader out.
-  local front = members > 0 and waiter and admits(waiter) and oldest(nil)
   if front then reply[3] = math.min(reply[3], front.expires - now) end
   if retry and (reply[3] < 0 or retry < reply[3]) then reply[3] = retry end
   local crowd = verb == 'claim' and reply[4] > 0 and #reply == 4 and redis.pcall('HLEN', queue) -- an ACL need not allow it

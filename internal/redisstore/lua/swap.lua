@@ -16,8 +16,8 @@ end
 
 local left = math.max(redis.call('PTTL', lock), tonumber(ARGV[2]), 1)
 -- PEXPIRE comes first because a server that is out of memory refuses a leading SET.
-redis.call('PEXPIRE', lock, string.format('%d', left))
-if tonumber(passes) > tonumber(stored_passes) then redis.call('SET', lock, value, 'PX', string.format('%d', left)) end
+redis.call('PEXPIRE', lock, string.format('%.0f', left))
+if tonumber(passes) > tonumber(stored_passes) then redis.call('SET', lock, value, 'PX', string.format('%.0f', left)) end
 if not queue then return left end
 
 local fields = redis.call('HGETALL', queue)

@@ -13,7 +13,7 @@ local test_ms = math.floor(test_us / 1000) - EPOCH
 -- A TTL that is no positive integer stays as it is, for Redis to deal with.
 local function stretched(ms)
   if not string.match(tostring(ms), '^[1-9]%d*$') then return ms end
-  return string.format('%d', (test_ms + ms) * STRETCH)
+  return string.format('%.0f', (test_ms + ms) * STRETCH)
 end
 
 local function on_test_clock(send)
@@ -21,7 +21,7 @@ local function on_test_clock(send)
     local args = {...}
     local name = args[1]
     if name == 'TIME' then
-      return {string.format('%d', math.floor(test_us / 1000000)), string.format('%d', test_us % 1000000)}
+      return {string.format('%.0f', math.floor(test_us / 1000000)), string.format('%.0f', test_us % 1000000)}
     elseif name == 'PUBLISH' then
       server.call('RPUSH', LOG, args[2] .. ' ' .. args[3])
     elseif name == 'PEXPIRE' then

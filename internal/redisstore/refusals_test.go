@@ -1,0 +1,100 @@
+package redisstore
+
+import (
+	"testing"
+	"time"
+
+	"github.com/weblock/weblock/internal/wire"
+)
+
+// Redis keeps the writes that a script made before it failed. These tests have it
+// refuse a command in the middle of a step. test/topology does so by migrating a slot.
+
+// fails sends the request, and checks that it failed and published nothing.
+func (d draft) fails() {
+	d.Helper()
+	if outcomes, posts := d.store.apply(d.from, d.Request); outcomes[0].Err == nil || len(posts) > 0 {
+		d.Fatalf("got %+v and the messages %v, want a fault and no message", outcomes[0], posts)
+	}
+}
+
+// giveToken gives the named holder's hold a token.
+func (s *scene) giveToken(name string) {
+	s.Helper()
+	s.firstHolder(wire.Extend, name, wire.Party{}).gives("10.001s left")
+}
+
+func TestATakeoverThatFailsEvictsNobody(t *testing.T) {
+	queue := wire.QueueKey(prefix, sceneKey)
+	for name, tc := range map[string]struct{ spoil, repair []any }{
+		"wrong type": {[]any{"set", queue, "text"}, []any{"del", queue}},
+		"no HGETALL": {[]any{"acl", "setuser", "locker", "-hgetall"}, []any{"acl", "setuser", "locker", "+hgetall"}},
+		"no SET":     {[]any{"acl", "setuser", "locker", "-set"}, []any{"acl", "setuser", "locker", "+set"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			store := newScriptStore(t)
+			for _, hasToken := range []bool{false, true} {
+				s := newScene(t, store)
+				s.claim("ax/w").gives("ax wins 10s")
+				if hasToken {
+					s.giveToken("ax")
+				}
+				before := store.dump(sceneKey)
+				store.do(tc.spoil...)
+				s.takeOver("ax", "bx").fails()
+				store.do(tc.repair...)
+				if after := store.dump(sceneKey); after != before {
+					t.Errorf("Redis had\n%s\nand now has\n%s", before, after)
+				}
+			}
+		})
+	}
+}
+
+func TestAMinimumHoldThatFailsKeepsTheKeyTaken(t *testing.T) {
+	store := newScriptStore(t)
+	s := newScene(t, store)
+	s.claim("ax/w").gives("ax wins 10s")
+	store.do("acl", "setuser", "locker", "-set")
+	s.rest("ax", time.Second).fails()
+	s.has("ax 10s;")
+}
+
+func TestAReleaseThatMayNotAdmitReadersLeavesThemAFreeLock(t *testing.T) {
+	store := newScriptStore(t)
+	s := newScene(t, store)
+	s.claim("ax/w").gives("ax wins 10s")
+	s.claim("bs").gives("bs filed")
+	store.do("acl", "setuser", "locker", "-@sortedset")
+	s.release("ax").fails()
+	s.has("; bs")
+}
+
+func TestAFullServerStillPassesALockOn(t *testing.T) {
+	store := newScriptStore(t)
+	whileFull := func(d draft, want string) {
+		t.Helper()
+		store.full = true
+		defer func() { store.full = false }()
+		d.gives(want)
+	}
+	s := newScene(t, store)
+	s.claim("ax/w").gives("ax wins 10s")
+	s.claim("bx").gives("bx filed")
+	whileFull(s.release("ax", "as"), "held, as filed, grant bx 3s")
+	whileFull(s.release("bx"), "held, grant as 3s")
+	whileFull(s.release("as", "ax2"), "held, ax2 wins 3s")
+	s.claim("bx2").gives("bx2 filed")
+	whileFull(s.release("ax2", "ax3"), "held, ax3 filed, grant bx2 3s")
+	whileFull(s.takeOver("bx2", "cx"), "held, cx wins 10s, evicted to b")
+	s.giveToken("cx")
+	whileFull(s.request(wire.Evict, "cx"), "held, grant ax3 3s, evicted to c")
+	whileFull(s.rest("ax3", time.Second), "held")
+
+	s = newScene(t, store)
+	s.turns = wire.Turns{Every: time.Second, Gap: time.Millisecond}
+	s.claim("ax/w").gives("ax wins 10s")
+	whileFull(s.release("ax"), "held")
+	store.full = true
+	s.claim("bx").fails()
+}
