@@ -96,7 +96,8 @@ func (a *app) diagnose(ctx context.Context) (findings []finding, reached bool, e
 	// A lock that could be taken but not released would be left behind.
 	if reached && !slices.ContainsFunc(exams, func(e *exam) bool { return e.forbidden }) {
 		ctx, end := untilSignal(ctx, catch(endingSignals))
-		findings = append(findings, a.trials(ctx, b, trial)...)
+		mayShare := !a.quorum() && !slices.ContainsFunc(exams, func(e *exam) bool { return e.sharingForbidden })
+		findings = append(findings, a.trials(ctx, b, trial, mayShare)...)
 		err = end()
 	}
 	return findings, reached, err

@@ -98,6 +98,25 @@ func TestDoctorTriesARealHandOff(t *testing.T) {
 	wantNoKeys(t, server)
 }
 
+func TestDoctorFindsAServerThatLetsAWriterInBesideAReader(t *testing.T) {
+	c, server := onServer(t)
+	c.doctor(0, "shared lock: ok")
+
+	link, err := faultlink.Proxy(server.Addr)
+	redistest.Must(t, err)
+	defer link.Close()
+	forgetReaders := func() {
+		keys, _ := server.Do("keys", "lock:web:"+trialNamespace+":*").StringSlice()
+		for _, key := range keys {
+			if server.Do("get", key).Val() == "weblock:shared" {
+				server.Do("del", key)
+			}
+		}
+	}
+	link.OnRequest(func([]string) faultlink.Fault { return faultlink.Fault{Before: forgetReaders} })
+	c.at(link.Addr()).doctor(exitFailure, "shared lock: unsafe: while a reader held it")
+}
+
 func TestDoctorOnReplicasAndDistance(t *testing.T) {
 	c, server := onServer(t)
 	replica := redistest.StartReplica(t, server, "")

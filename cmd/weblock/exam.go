@@ -41,6 +41,8 @@ type exam struct {
 	findings  []finding
 	reached   bool
 	forbidden bool // locks need a command or a key that this user may not use
+
+	sharingForbidden bool // so do shared and limited locks
 }
 
 func (e *exam) run(ctx context.Context, unreachable error) {

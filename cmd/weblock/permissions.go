@@ -70,6 +70,7 @@ func (e *exam) checkACL(ctx context.Context) finding {
 		if len(missing) > 0 {
 			lost, rules = append(lost, feature.name), append(rules, missing...)
 			e.forbidden = e.forbidden || i == 0
+			e.sharingForbidden = e.sharingForbidden || i == 1
 		}
 	}
 	slices.Sort(rules)

@@ -13,10 +13,14 @@ import (
 const handOffs = 3
 
 // trials are the doctor's checks that take a real lock.
-func (a *app) trials(ctx context.Context, b *backend, key weblocker.Key) []finding {
+func (a *app) trials(ctx context.Context, b *backend, key weblocker.Key, mayShare bool) []finding {
 	lock := tryLock(ctx, b, key).of(allServers, "trial lock")
 	if lock.bad() {
 		return []finding{lock}
+	}
+	findings := []finding{lock}
+	if mayShare {
+		findings = append(findings, a.tryWriterBesideReader(ctx, b, key).of(allServers, "shared lock"))
 	}
 	slowest, err := a.tryHandOffs(ctx, b, key)
 	handOff := found(statusOK, "a waiter in another locker had the lock within %s of its release", precise(slowest))
@@ -26,7 +30,32 @@ func (a *app) trials(ctx context.Context, b *backend, key weblocker.Key) []findi
 	} else if err != nil {
 		handOff = found(statusFailed, "%v", err)
 	}
-	return []finding{lock, handOff.of(allServers, "hand-off")}
+	return append(findings, handOff.of(allServers, "hand-off"))
+}
+
+// tryWriterBesideReader checks that a shared lock keeps out an exclusive one. That depends on
+// the server's Lua and sorted sets, which the other trials hardly use.
+func (a *app) tryWriterBesideReader(ctx context.Context, b *backend, key weblocker.Key) finding {
+	writer, err := a.connect() // another locker, since the reader's own would refuse without asking Redis
+	if err != nil {
+		return found(statusFailed, "%v", err)
+	}
+	defer writer.close()
+	options := []weblocker.LockOption{weblocker.WithNoWait(), weblocker.WithTTL(4 * b.timeout)}
+	entered := false
+	err = b.With(weblocker.WithShared()).RunWithLock(ctx, key.Namespace, key.ID, func(ctx context.Context) error {
+		return writer.RunWithLock(ctx, key.Namespace, key.ID, func(context.Context) error {
+			entered = true
+			return nil
+		}, options...)
+	}, options...)
+	switch {
+	case entered:
+		return found(statusUnsafe, "a writer got the lock while a reader held it").fix("Take no shared or limited locks on this server.")
+	case errors.Is(err, weblocker.ErrLocked):
+		return found(statusOK, "a reader kept a writer out")
+	}
+	return found(statusFailed, "%v", err)
 }
 
 // tryLock takes no fence, which Redis would remember after the release.
