@@ -30,7 +30,7 @@ func (v *visit) takeBody() error {
 		if len(v.keys) > 1 {
 			v.noWait = weblocker.ErrQueueFull
 		}
-	case !g.budget.hasRoom(length):
+	case !v.share.hasRoom(length):
 		v.noWait = errOverBudget
 	default:
 		// Earlier middleware may have put a longer body in place, by decompressing
@@ -50,19 +50,20 @@ type budget struct {
 	used atomic.Int64
 }
 
-func (b *budget) hasRoom(n int64) bool { return n <= b.size-b.used.Load() }
-
 // A share is one request's part of a budget.
 type share struct {
 	budget *budget
+	limit  int64 // the share does not grow once the whole budget's use has reached this
 	taken  int64
 }
+
+func (s *share) hasRoom(n int64) bool { return n <= s.limit-s.budget.used.Load() }
 
 // take adds n bytes to the share, if the budget has room for them.
 func (s *share) take(n int) bool {
 	for {
 		used := s.budget.used.Load()
-		if int64(n) > s.budget.size-used {
+		if int64(n) > s.limit-used {
 			return false
 		}
 		if s.budget.used.CompareAndSwap(used, used+int64(n)) {

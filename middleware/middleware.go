@@ -98,8 +98,9 @@ type gate struct {
 	resources []Resource
 	site      callsite.Site
 
-	budget          budget
-	logs            *throttle.Throttle[string] // by cause
-	warnedOfWiring  sync.Once
-	warnedOfTimeout sync.Once
+	budget             budget
+	logs               *throttle.Throttle[string] // by cause
+	warnedOfWiring     sync.Once
+	warnedOfTimeout    sync.Once
+	warnedOfUnreadBody sync.Once
 }

@@ -153,7 +153,11 @@ func WithBodyBuffer(limit int64) Option {
 // requests may keep in memory, all together. The default is 256 MiB. A request
 // whose body would go over it does not wait: it runs if its lock is free, and
 // otherwise gets [TypeQueueFull]. A body that is left to the handler, as
-// [WithBodyBuffer] describes, costs nothing.
+// [WithBodyBuffer] describes, is never refused for its size.
+//
+// Over HTTP/2 such a body is read into memory while its request waits, as long
+// as less than half of the budget is in use. Left unread, it could stall the
+// other uploads on its connection.
 func WithBodyBudget(bytes int64) Option {
 	return func(c *config) error {
 		if bytes < 0 {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/weblock/weblock/internal/callsite"
@@ -26,14 +27,20 @@ type visit struct {
 	noWait   error // why the request may not wait, or nil if it may
 	queued   time.Time
 	response *response // set once the locks are held
+
+	prefetcher     *prefetcher // nil unless a long HTTP/2 body is read during the wait
+	bodyLeftUnread atomic.Bool // such a body could not be
 }
 
 // serve follows one request: name the locks, read the body, queue, run, answer.
 func (g *gate) serve(w http.ResponseWriter, outer *http.Request, next http.Handler) {
 	r := outer.WithContext(outer.Context())
-	v := &visit{gate: g, w: w, r: r, timeouts: timeoutsOf(w, r), share: share{budget: &g.budget}}
+	v := &visit{gate: g, w: w, r: r, timeouts: timeoutsOf(w, r), share: share{budget: &g.budget, limit: g.budget.size}}
 	defer func() { // for a panic too
 		v.share.giveBack()
+		if v.prefetcher != nil {
+			v.prefetcher.finish()
+		}
 		v.response.discard()
 		removeUploads(outer, r)
 	}()
@@ -53,6 +60,7 @@ func (g *gate) serve(w http.ResponseWriter, outer *http.Request, next http.Handl
 		v.answer(err)
 	}
 	g.logTimeout(r, &v.timeouts)
+	v.warnOfUnreadBody()
 }
 
 func (v *visit) findKeys() error {
@@ -100,6 +108,7 @@ func (v *visit) acquire(opts []weblocker.LockOption, fn func(context.Context) er
 func (v *visit) beginWait() {
 	v.queued = time.Now()
 	if v.body.streaming() {
+		v.startPrefetch()
 		v.r.Body = v.timeouts.watchUpload(v.r.Body)
 	}
 	if v.gate.pauseTimeouts {
@@ -110,6 +119,9 @@ func (v *visit) beginWait() {
 func (v *visit) endWait() {
 	waited := time.Since(v.queued)
 	v.share.giveBack()
+	if v.prefetcher != nil {
+		v.prefetcher.stop()
+	}
 	v.timeouts.resume(waited)
 	if v.gate.serverTiming {
 		v.w.Header().Add("Server-Timing", fmt.Sprintf("lock;dur=%.1f", waited.Seconds()*1000))

@@ -84,12 +84,17 @@ func after(d time.Duration, h http.HandlerFunc) http.HandlerFunc {
 // huge is more than an HTTP/2 server buffers for a handler.
 var huge = strings.Repeat(long, 16)
 
+// noPrefetch keeps a huge body with the client until the handler reads it, over HTTP/2 too.
+var noPrefetch = middleware.WithBodyBudget(0)
+
 func TestPausedTimeoutsLeaveOutTheWait(t *testing.T) {
 	eachProtocolOnPipes(t, func(t *testing.T, f *fixture, send sender) {
 		h := f.route(after(900*time.Millisecond, drain), paused)
 		for _, body := range []io.Reader{nil, strings.NewReader("short"), strings.NewReader(huge), chunked(huge)} {
 			send(h, &http.Server{ReadTimeout: time.Second, WriteTimeout: time.Second}, pastTheTimeout, body).want(t, http.StatusOK, "done")
 		}
+		unread := f.route(after(900*time.Millisecond, drain), paused, noPrefetch)
+		send(unread, &http.Server{ReadTimeout: time.Second}, pastTheTimeout, chunked(huge)).want(t, http.StatusOK, "done")
 		send(h, &http.Server{WriteTimeout: time.Second}, 20*time.Second, nil).wantProblem(t, http.StatusLocked, middleware.TypeBusy)
 		if linesWith(f.log, "timeout ran out") != 0 {
 			t.Errorf("the log says: %s", f.log)
@@ -99,7 +104,7 @@ func TestPausedTimeoutsLeaveOutTheWait(t *testing.T) {
 
 func TestPausedTimeoutsStillBoundTheHandler(t *testing.T) {
 	eachProtocolOnPipes(t, func(t *testing.T, f *fixture, send sender) {
-		h := f.route(after(1100*time.Millisecond, drain), paused)
+		h := f.route(after(1100*time.Millisecond, drain), paused, noPrefetch)
 		for _, server := range []*http.Server{{ReadTimeout: time.Second}, {WriteTimeout: time.Second}} {
 			if got := send(h, server, pastTheTimeout, chunked(huge)); got.body == "done" {
 				t.Errorf("a read timeout of %v and a write timeout of %v were lifted for good", server.ReadTimeout, server.WriteTimeout)
@@ -133,7 +138,7 @@ func TestTimeoutSpentInTheQueueIsWarnedOfOnce(t *testing.T) {
 		"WriteTimeout": func() *http.Server { return &http.Server{WriteTimeout: time.Second} },
 	} {
 		eachProtocolOnPipes(t, func(t *testing.T, f *fixture, send sender) {
-			h := f.route(drain)
+			h := f.route(drain, noPrefetch)
 			send(h, server(), 500*time.Millisecond, chunked(huge)).want(t, http.StatusOK, "done")
 			send(f.route(after(pastTheTimeout, drain)), server(), 0, chunked(huge)) // no fault of the queue's
 			for want := range 3 {
@@ -145,7 +150,7 @@ func TestTimeoutSpentInTheQueueIsWarnedOfOnce(t *testing.T) {
 				}
 			}
 
-			send(http.TimeoutHandler(f.route(drain, paused), time.Minute, ""), server(), pastTheTimeout, chunked(huge))
+			send(http.TimeoutHandler(f.route(drain, paused, noPrefetch), time.Minute, ""), server(), pastTheTimeout, chunked(huge))
 			if linesWith(f.log, "timeout="+name, "cannot be paused") != 1 {
 				t.Errorf("under TimeoutHandler, the log says: %s", f.log)
 			}
