@@ -1,18 +1,11 @@
-// Package quorum keeps exclusive locks on a majority of independent servers, in
-// the manner of Redlock. The servers share no queue, so it serves only the first
-// of a line, and a release wakes the waiters to race for the lock.
-//
-// Each attempt is made under a value of its own, and one that fails is undone
-// here. So to the lock table a quorum is just a store whose grants name a longer
-// value than was offered.
 package quorum
 
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"reflect"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -25,16 +18,13 @@ import (
 // A Quorum implements [wire.Store].
 type Quorum struct {
 	cfg      wire.StoreConfig
-	voters   []*voter
+	stores   []*redisstore.Server
 	majority int
-	attempts atomic.Uint64
-	splits   [256]atomic.Uint32 // split votes in a row, for the keys that hash there
-	pending  pendingVotes
-	closed   atomic.Bool
-	warned   sync.Once
 
-	mu   sync.Mutex // guards deaf, and orders the reports made from it
-	deaf map[*voter]error
+	mu          sync.Mutex // guards the rest, and is never held while a store or the sink is called
+	coordinator *coordinator
+	timer       *time.Timer
+	timerDue    wire.Time
 }
 
 // Check refuses clients that cannot outvote a failure.
@@ -42,12 +32,12 @@ func Check(clients []redis.UniversalClient) error {
 	if len(clients) < 3 {
 		return fmt.Errorf("a quorum needs at least 3 servers, got %d", len(clients))
 	}
-	for i, a := range clients {
-		if err := batch.CheckClient(a); err != nil {
+	for i, client := range clients {
+		if err := batch.CheckClient(client); err != nil {
 			return fmt.Errorf("client %d: %w", i, err)
 		}
-		for j, b := range clients[:i] {
-			if reflect.ValueOf(a).Comparable() && a == b || batch.Address(a) != "" && batch.Address(a) == batch.Address(b) {
+		for j, earlier := range clients[:i] {
+			if sameServer(client, earlier) {
 				return fmt.Errorf("clients %d and %d are the same server, which would vote twice", j, i)
 			}
 		}
@@ -55,60 +45,94 @@ func Check(clients []redis.UniversalClient) error {
 	return nil
 }
 
+func sameServer(a, b redis.UniversalClient) bool {
+	sameClient := reflect.ValueOf(a).Comparable() && a == b
+	sameAddress := batch.Address(a) != "" && batch.Address(a) == batch.Address(b)
+	return sameClient || sameAddress
+}
+
 // New returns a Quorum on clients that have passed Check.
 func New(clients []redis.UniversalClient, cfg wire.StoreConfig) *Quorum {
-	q := &Quorum{cfg: cfg, majority: len(clients)/2 + 1, deaf: make(map[*voter]error)}
-	for _, client := range clients {
-		v, own := &voter{q: q}, cfg
-		own.Sink = voterSink{Sink: cfg.Sink, v: v}
-		v.server = redisstore.New(client, own)
-		q.voters = append(q.voters, v)
+	c := newCoordinator(len(clients), cfg.CommandTimeout, rand.Uint64())
+	q := &Quorum{cfg: cfg, majority: c.majority, coordinator: c, timerDue: wire.Never}
+	q.timer = time.AfterFunc(time.Hour, q.timerFired)
+	q.timer.Stop()
+
+	all := &subscriptions{tolerated: len(clients) - q.majority, down: make(map[int]bool)}
+	for i, client := range clients {
+		own := cfg
+		own.Sink = serverSink{Sink: cfg.Sink, all: all, server: i}
+		q.stores = append(q.stores, redisstore.New(client, own))
 	}
 	return q
 }
 
-// blocks reports whether n voters are enough to deny a majority.
-func (q *Quorum) blocks(n int) bool { return n > len(q.voters)-q.majority }
-
-// Send implements wire.Store. No swap is atomic across servers, so there is no Takeover or Swap.
-func (q *Quorum) Send(r *wire.Request) {
-	done := func(o wire.Outcome) {
-		o.Request = r
-		q.cfg.Sink.Outcome(o)
-	}
-	switch r.Verb {
-	case wire.Claim:
-		q.claim(r, done)
-	case wire.Release:
-		q.release(r, done)
-	case wire.Extend:
-		q.extend(r, done)
-	case wire.Probe:
-		q.ask(question{put: forward(r), agree: anyAnswer}, func(votes tally) { done(votes.result) })
-	default:
-		done(wire.Outcome{Delivery: wire.NotSent, Fault: wire.Permanent, Err: fmt.Errorf("a quorum cannot %v", r.Verb)})
-	}
-}
+// Send implements wire.Store.
+func (q *Quorum) Send(r *wire.Request) { q.step(func() { q.coordinator.request(r) }) }
 
 // Ping implements wire.Store.
 func (q *Quorum) Ping(ctx context.Context) error {
 	probe := &wire.Request{Verb: wire.Probe, Priority: wire.Normal, Key: q.cfg.Prefix}
-	_, err := q.await(ctx, question{put: forward(probe), agree: anyAnswer})
+	_, err := q.awaitRound(ctx, func(onEnd func(*tally)) { q.coordinator.probe(probe, onEnd) })
 	return err
 }
 
-// forward puts a request to each voter as it is.
-func forward(r *wire.Request) func(*voter, func(wire.Outcome)) {
-	return func(v *voter, done func(wire.Outcome)) { v.server.Start(r, done) }
+// Evict implements wire.Store.
+func (q *Quorum) Evict(ctx context.Context, key, value string) (bool, error) {
+	t, err := q.awaitRound(ctx, func(onEnd func(*tally)) { q.coordinator.evict(key, value, onEnd) })
+	// One server is enough: its message can make the owner release on the others first.
+	return t.yes > 0, err
 }
+
+// Inspect implements wire.Store.
+func (q *Quorum) Inspect(ctx context.Context, key string, from wire.Source) (wire.State, error) {
+	t, err := q.awaitRound(ctx, func(onEnd func(*tally)) { q.coordinator.inspect(key, from, onEnd) })
+	if err != nil {
+		return wire.State{}, err
+	}
+	return mergeStates(t, q.majority), nil
+}
+
+// Scan implements wire.Store. A held lock is on a majority, and any two majorities
+// share a server, so it is enough to scan a majority. Those that answer promptly go first.
+func (q *Quorum) Scan(ctx context.Context, prefix string, yield func([]string) bool) error {
+	t, err := q.awaitRound(ctx, func(onEnd func(*tally)) { q.coordinator.findResponsive(prefix, onEnd) })
+	if err != nil {
+		return err
+	}
+	var responsive, others []*redisstore.Server
+	for i, r := range t.replies {
+		if isAnswer(r) {
+			responsive = append(responsive, q.stores[i])
+		} else {
+			others = append(others, q.stores[i])
+		}
+	}
+	scanner := &batch.Scanner{Prefix: prefix, Yield: yield}
+	needed, spare := q.majority, len(q.stores)-q.majority
+	for _, store := range append(responsive, others...) {
+		if err = store.ScanWith(ctx, scanner); err == nil {
+			needed--
+		} else {
+			spare--
+		}
+		if needed == 0 || spare < 0 {
+			break
+		}
+	}
+	return err
+}
+
+// Note implements wire.Store. A quorum keeps no contention reports.
+func (*Quorum) Note(_, _ string) {}
 
 // Shard implements wire.Store. Every key is on every server.
 func (*Quorum) Shard(string) string { return "" }
 
 // Explain implements wire.Store.
 func (q *Quorum) Explain(key string, err error) error {
-	for _, v := range q.voters {
-		if explained := v.server.Explain(key, err); explained != err { //nolint:errorlint // it asks whether anything was added
+	for _, store := range q.stores {
+		if explained := store.Explain(key, err); explained != err { //nolint:errorlint // it asks whether anything was added
 			return explained
 		}
 	}
@@ -117,51 +141,26 @@ func (q *Quorum) Explain(key string, err error) error {
 
 // Listen implements wire.Store.
 func (q *Quorum) Listen() {
-	for _, v := range q.voters {
-		v.server.Listen()
+	for _, store := range q.stores {
+		store.Listen()
 	}
 }
 
-// A voterSink passes on what one voter's subscription hears, as far as it holds for the quorum.
-type voterSink struct {
-	wire.Sink
-	v *voter
-}
-
-func (s voterSink) Message(m wire.Message) {
-	if m.Kind != wire.Granted { // one server's grant is no majority
-		s.Sink.Message(m)
-	}
-}
-
-func (s voterSink) MayEvict(policy string) { s.v.q.warned.Do(func() { s.Sink.MayEvict(policy) }) }
-
-// Listening reports trouble only when a release could go unheard, which is when
-// the deaf voters could be all that a holder's majority shares with ours.
-func (s voterSink) Listening(err error) {
-	q := s.v.q
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if err == nil {
-		delete(q.deaf, s.v)
-	} else {
-		q.deaf[s.v] = err
-	}
-	if blocked := q.blocks(len(q.deaf)); blocked == (err != nil) {
-		s.Sink.Listening(err)
-	}
-}
-
-// Close implements wire.Store. A voter's timeout counts from when it fell silent.
+// Close implements wire.Store. Each server's timeout counts from when it fell
+// silent, so one that has long been hung is not waited for.
 func (q *Quorum) Close(ctx context.Context) {
-	q.closed.Store(true)
-	now := time.Now()
+	limits := make([]time.Time, len(q.stores))
+	q.step(func() {
+		c := q.coordinator
+		c.close()
+		for i := range limits {
+			silentFor := c.now.Sub(c.servers[i].awaitedSince(c.now))
+			limits[i] = time.Now().Add(q.cfg.CommandTimeout - silentFor)
+		}
+	})
 	var wg sync.WaitGroup
-	for _, v := range q.voters {
-		wg.Go(func() {
-			silent, _ := v.silence(now)
-			v.server.CloseBy(ctx, silent.Add(q.cfg.CommandTimeout))
-		})
+	for i, store := range q.stores {
+		wg.Go(func() { store.CloseBy(ctx, limits[i]) })
 	}
 	wg.Wait()
 }

@@ -1,165 +1,145 @@
 package quorum
 
 import (
-	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/weblock/weblock/internal/wire"
 )
 
-// A question is put to every voter at once.
-type question struct {
-	put   func(v *voter, done func(wire.Outcome))
-	agree func(*wire.Outcome) bool
-	// thorough goes on past a majority, to hear every voter that is not overdue.
-	thorough bool
-	// grace is added to the time that a silent voter gets.
-	grace time.Duration
-	// after sees every answer once the result is known, late ones included.
-	after func(v *voter, o wire.Outcome, carried bool)
-}
-
-func held(o *wire.Outcome) bool    { return o.Held }
-func anyAnswer(*wire.Outcome) bool { return true }
-
-// A tally is the answers that came before the result was known.
-type tally struct {
-	answers         []*wire.Outcome // by voter; nil while it is pending
-	yes, no, failed int
-	// result has a fault if too few voters answered to speak for the quorum.
-	result wire.Outcome
-}
-
-func (t *tally) pending() int { return len(t.answers) - t.yes - t.no - t.failed }
-
-// A round is one question being answered.
+// A round sends one command to every server, and counts the replies until the
+// result is known. Its starter sets the first group of fields.
 type round struct {
-	q *Quorum
-	question
-	sent time.Time
-	done func(tally)
+	command command
+	// agrees says whether an answer counts as a yes.
+	agrees func(*reply) bool
+	// hearAll goes on past a majority, to hear every server that is not overdue.
+	hearAll bool
+	// extraGrace is added to the time that a silent server gets.
+	extraGrace time.Duration
+	// onReply, if it is set, sees each reply before it is counted, and those that come after the end.
+	onReply func(server int, r *reply)
+	// onEnd is called once.
+	onEnd func(*tally)
 
-	mu    sync.Mutex // guards the rest
-	over  bool
-	took  time.Duration // until the latest answer
-	timer *time.Timer
 	tally
+	timer timer
+	ended bool
 }
 
-// roundLimit ends a round just before its caller gives up, so that the error can say who answered.
-func (q *Quorum) roundLimit() time.Duration { return q.cfg.CommandTimeout - q.cfg.CommandTimeout/64 }
+func isHeld(r *reply) bool  { return r.Held }
+func anyAnswer(*reply) bool { return true }
 
-// ask calls done as soon as the result is known.
-func (q *Quorum) ask(qn question, done func(tally)) {
-	r := &round{q: q, question: qn, sent: time.Now(), done: done, tally: tally{answers: make([]*wire.Outcome, len(q.voters))}}
-	r.mu.Lock()
-	r.timer = time.AfterFunc(q.roundLimit(), r.review)
-	r.mu.Unlock()
-	for i, v := range q.voters {
-		qn.put(v, v.timed(func(o wire.Outcome) { r.record(i, &o) }))
-	}
+// A tally is the replies that came before a round ended.
+type tally struct {
+	replies         []*reply // by server; nil while it is pending
+	yes, no, failed int
+	sentAt          wire.Time
+	took            time.Duration // until the latest answer
+	// fault has an error if too few servers answered to decide anything.
+	fault wire.Outcome
 }
 
-// await is ask for a caller that waits.
-func (q *Quorum) await(ctx context.Context, qn question) (tally, error) {
-	result := make(chan tally, 1)
-	q.ask(qn, func(votes tally) { result <- votes })
-	select {
-	case votes := <-result:
-		return votes, votes.result.Err
-	case <-ctx.Done():
-		return tally{}, ctx.Err()
-	}
-}
+func (t *tally) answered() int { return t.yes + t.no }
+func (t *tally) pending() int  { return len(t.replies) - t.answered() - t.failed }
 
-func (r *round) record(i int, o *wire.Outcome) {
-	r.mu.Lock()
-	if r.over {
-		r.mu.Unlock()
-		r.follow(i, o)
-		return
-	}
-	r.answers[i] = o
-	switch {
-	case o.Err != nil:
-		r.failed++
-	case r.agree(o):
-		r.yes, r.took = r.yes+1, time.Since(r.sent)
-	default:
-		r.no, r.took = r.no+1, time.Since(r.sent)
-	}
-	r.mu.Unlock()
-	r.review()
-}
-
-func (r *round) follow(i int, o *wire.Outcome) {
-	if r.after != nil {
-		r.after(r.q.voters[i], *o, r.yes >= r.q.majority)
-	}
-}
-
-// review ends the round if its result is known, and otherwise sets the timer.
-func (r *round) review() {
-	r.mu.Lock()
-	if r.over {
-		r.mu.Unlock()
-		return
-	}
-	if wait := time.Until(r.endLocked()); wait > 0 {
-		r.timer.Reset(wait)
-		r.mu.Unlock()
-		return
-	}
-	r.over = true // so the tally no longer changes
-	r.timer.Stop()
-	r.mu.Unlock()
-	for i, o := range r.answers {
-		if o != nil {
-			r.follow(i, o)
+// answers returns the replies that are neither pending nor failures.
+func (t *tally) answers() []*reply {
+	var answers []*reply
+	for _, r := range t.replies {
+		if isAnswer(r) {
+			answers = append(answers, r)
 		}
 	}
-	r.result = r.verdict()
-	r.done(r.tally)
+	return answers
 }
 
-// endLocked is when to stop waiting for the voters that have not answered.
-func (r *round) endLocked() time.Time {
-	decided, limit := r.yes >= r.q.majority || r.q.blocks(r.no), r.sent.Add(r.q.roundLimit())
-	if decided && !r.thorough || r.pending() == 0 || r.q.blocks(r.failed) {
-		return r.sent
+func isAnswer(r *reply) bool { return r != nil && r.Err == nil }
+
+// accepted reports whether a majority said yes.
+func (c *coordinator) accepted(t *tally) bool { return t.yes >= c.majority }
+
+// rejected reports whether so many said no that a majority cannot say yes.
+func (c *coordinator) rejected(t *tally) bool { return c.deniesMajority(t.no) }
+
+// exhausted reports whether further replies could not make a majority of answers, or none is to come.
+func (c *coordinator) exhausted(t *tally) bool { return t.pending() == 0 || c.deniesMajority(t.failed) }
+
+func (c *coordinator) startRound(rd *round) {
+	rd.sentAt, rd.replies = c.now, make([]*reply, len(c.servers))
+	for i := range c.servers {
+		c.send(i, rd.command, func(r *reply) { c.countReply(rd, i, r) })
 	}
-	if !decided && r.yes+r.no < r.q.majority {
+	c.reviewRound(rd)
+}
+
+func (c *coordinator) countReply(rd *round, server int, r *reply) {
+	if rd.onReply != nil {
+		rd.onReply(server, r)
+	}
+	if rd.ended {
+		return
+	}
+	rd.replies[server] = r
+	switch {
+	case r.Err != nil:
+		rd.failed++
+	case rd.agrees(r):
+		rd.yes++
+		rd.took = c.now.Sub(rd.sentAt)
+	default:
+		rd.no++
+		rd.took = c.now.Sub(rd.sentAt)
+	}
+	c.reviewRound(rd)
+}
+
+// reviewRound ends the round if there is nothing more to wait for, and otherwise sets its timer.
+func (c *coordinator) reviewRound(rd *round) {
+	if deadline := c.roundDeadline(rd); deadline > c.now {
+		c.timers.set(&rd.timer, deadline, func() { c.reviewRound(rd) })
+		return
+	}
+	c.timers.stop(&rd.timer)
+	rd.ended, rd.fault = true, c.faultOf(&rd.tally)
+	rd.onEnd(&rd.tally)
+}
+
+// roundDeadline is when to stop waiting for the servers that have not replied.
+func (c *coordinator) roundDeadline(rd *round) wire.Time {
+	decided := c.accepted(&rd.tally) || c.rejected(&rd.tally)
+	limit := rd.sentAt.Add(c.roundLimit)
+	switch {
+	case c.exhausted(&rd.tally), decided && !rd.hearAll:
+		return c.now
+	case !decided && rd.answered() < c.majority:
 		return limit
 	}
-	var last time.Time
-	for i, o := range r.answers {
-		if overdue := r.q.voters[i].overdue(r.sent, r.took).Add(r.grace); o == nil && overdue.After(last) {
-			last = overdue
+	// There are enough answers to give a result, but the rest could improve it.
+	var lastOverdue wire.Time
+	for i, r := range rd.replies {
+		if r == nil {
+			lastOverdue = max(lastOverdue, c.servers[i].overdueAt(rd.sentAt, rd.took).Add(rd.extraGrace))
 		}
 	}
-	if last.Before(limit) {
-		return last
-	}
-	return limit
+	return min(lastOverdue, limit)
 }
 
-// verdict returns the quorum's fault, if it has one. That is permanent only if every fault in it is.
-func (r *round) verdict() wire.Outcome {
-	heard := r.yes + r.no
-	if heard >= r.q.majority || r.q.blocks(r.no) {
+// faultOf returns the fault of a round that has ended, if it has one. That is
+// permanent only if every server's fault is.
+func (c *coordinator) faultOf(t *tally) wire.Outcome {
+	if t.answered() >= c.majority || c.rejected(t) {
 		return wire.Outcome{}
 	}
 	cause := wire.Outcome{Fault: wire.Transient, Err: wire.ErrNoAnswer}
-	if r.pending() == 0 || r.q.blocks(r.failed) {
+	if c.exhausted(t) {
 		cause = wire.Outcome{}
-		for _, o := range r.answers {
-			if o != nil && o.Err != nil && cause.Fault != wire.Transient {
-				cause = *o
+		for _, r := range t.replies {
+			if r != nil && r.Err != nil && cause.Fault != wire.Transient {
+				cause = r.Outcome
 			}
 		}
 	}
-	err := fmt.Errorf("only %d of %d servers answered: %w", heard, len(r.answers), cause.Err)
+	err := fmt.Errorf("only %d of %d servers answered: %w", t.answered(), len(t.replies), cause.Err)
 	return wire.Outcome{Delivery: wire.Unknown, Fault: cause.Fault, Err: err}
 }

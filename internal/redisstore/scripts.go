@@ -22,7 +22,7 @@ var (
 	swapScript          = load("primary", "run", "swap")
 	existsScript        = load("exists")
 	inspectScript       = load("common", "primary", "inspect")
-	quorumClaimScript   = load("common", "primary", "quorum_claim")
+	quorumVoteScript    = load("common", "primary", "quorum_vote")
 	quorumReleaseScript = load("common", "primary", "quorum_release")
 	noteScript          = load("note")
 	echoScript          = load("common", "echo")

@@ -7,50 +7,68 @@ import (
 	"github.com/weblock/weblock/internal/wire"
 )
 
-// This file is a server's part as one voter of a quorum. Each method returns at
-// once, and calls done with an outcome whose Held says whether the server agreed.
+// This file is a server's part in a quorum. Each method returns at once, and calls
+// done with an outcome whose Held says whether the server agreed.
 
-// Vote asks for the lock under value, on behalf of the first of r's line.
-func (s *Server) Vote(r *wire.Request, value string, done func(wire.Outcome)) {
-	t, life := r.Line[0], r.Life
-	if t.Flags.Has(wire.Unfiled) {
-		life = 0
-	}
-	c := batch.NewScriptCall(quorumClaimScript, r.Key, batch.Route{Priority: r.Priority}, 2, r.Key, wire.QueueKey(s.cfg.Prefix, r.Key),
-		value, t.TTL.Milliseconds(), s.channel, life.Milliseconds(), s.cfg.Now().Sub(t.Since).Microseconds())
+// A VoteRequest asks one server to store Value at Key, unless it has another value there.
+type VoteRequest struct {
+	Key, Value string
+	TTL        time.Duration
+	Priority   wire.Priority
+	TicketTTL  time.Duration // of the ticket that a refusal leaves; 0 leaves none
+	Waited     time.Duration // how long the caller has waited, for that ticket
+}
+
+// Vote sends r. A refusal names the holder, and when its value expires.
+func (s *Server) Vote(r VoteRequest, done func(wire.Outcome)) {
+	var (
+		lockKey, queueKey = r.Key, wire.QueueKey(s.cfg.Prefix, r.Key)
+		ttlMs             = wire.MillisecondsUp(r.TTL)
+		ticketTTLMs       = r.TicketTTL.Milliseconds()
+		waitedUs          = r.Waited.Microseconds()
+	)
+	c := batch.NewScriptCall(quorumVoteScript, r.Key, batch.Route{Priority: r.Priority}, 2, lockKey, queueKey,
+		r.Value, ttlMs, s.channel, ticketTTLMs, waitedUs)
 	s.startCall(c, done, func(o *wire.Outcome) {
 		in := readList(c.Val())
-		o.Held, o.Holder, o.Retry = in.int() == 1, in.string(), wire.RetryAfter(in.int())
+		voted, holder, holderLeftMs := in.int(), in.string(), in.int()
+		o.Held, o.Holder, o.Retry = voted == 1, holder, wire.RetryAfter(holderLeftMs)
 	})
 }
 
-// Unvote frees the server's share of a lock and wakes its waiters. r is a Release or an Evict.
-func (s *Server) Unvote(r *wire.Request, done func(wire.Outcome)) {
-	channel := ""
+// A voteRemoval is the arguments of quorum_release.lua, which explains them.
+type voteRemoval struct {
+	key, value string
+	action     string
+	channel    string
+	minHold    time.Duration
+}
+
+// ReleaseVote removes a vote and wakes the key's waiters. r is a Release or an Evict.
+func (s *Server) ReleaseVote(r *wire.Request, done func(wire.Outcome)) {
+	removal := voteRemoval{key: r.Key, value: r.Value, action: "release", minHold: r.Rest}
+	othersMayWaitHere := len(r.Line) > 0 || r.Filing == wire.Withdraw
 	switch {
 	case r.Verb == wire.Evict:
-		channel = wire.OwnerChannel(s.cfg.Prefix, r.Value)
-	case len(r.Line) == 0 && r.Filing != wire.Withdraw: // or somebody here still wants to be woken
-		channel = s.channel
+		removal.action, removal.channel = "evict", wire.OwnerChannel(s.cfg.Prefix, r.Value)
+	case !othersMayWaitHere:
+		removal.channel = s.channel
 	}
-	s.unvote(r.Key, r.Value, r.Verb.String(), channel, r.Rest, done)
+	s.removeVote(removal, done)
 }
 
-// Undo takes back a vote, and wakes nobody.
-func (s *Server) Undo(key, value string, done func(wire.Outcome)) {
-	s.unvote(key, value, "undo", "", 0, done)
+// UndoVote removes a vote and wakes nobody. The key stays taken for minHold.
+func (s *Server) UndoVote(key, value string, minHold time.Duration, done func(wire.Outcome)) {
+	s.removeVote(voteRemoval{key: key, value: value, action: "undo", minHold: minHold}, done)
 }
 
-func (s *Server) unvote(key, value, verb, channel string, rest time.Duration, done func(wire.Outcome)) {
-	c := batch.NewScriptCall(quorumReleaseScript, key, batch.Route{}, 2, key, wire.QueueKey(s.cfg.Prefix, key), value, verb, channel, wire.MillisecondsUp(rest))
+func (s *Server) removeVote(r voteRemoval, done func(wire.Outcome)) {
+	lockKey, queueKey := r.key, wire.QueueKey(s.cfg.Prefix, r.key)
+	minHoldMs := wire.MillisecondsUp(r.minHold)
+	c := batch.NewScriptCall(quorumReleaseScript, r.key, batch.Route{Priority: wire.Urgent}, 2, lockKey, queueKey,
+		r.value, r.action, r.channel, minHoldMs)
 	// An earlier send, whose reply was lost, may be why the value is gone.
 	s.startCall(c, done, func(o *wire.Outcome) { o.Held = c.Val() == int64(1) || c.Resent })
-}
-
-// Refill puts a held lock back on a server that has lost it.
-func (s *Server) Refill(r *wire.Request, done func(wire.Outcome)) {
-	c := batch.NewCall(r.Key, batch.Route{}, "set", r.Key, r.Value, "nx", "px", r.TTL.Milliseconds())
-	s.startCall(c, done, func(o *wire.Outcome) { o.Held = c.Val() != nil })
 }
 
 // Exists asks whether a key exists, which any server that is up can answer.

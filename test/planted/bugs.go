@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-func allBugs() []bug { return slices.Concat(scriptBugs, modelBugs, clientBugs, driverBugs) }
+func allBugs() []bug { return slices.Concat(scriptBugs, modelBugs, quorumBugs, clientBugs, driverBugs) }
 
 const (
 	stores     = "./internal/redisstore"

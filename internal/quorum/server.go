@@ -1,0 +1,40 @@
+package quorum
+
+import (
+	"time"
+
+	"github.com/weblock/weblock/internal/wire"
+)
+
+// minGrace is the least time that a healthy server gets once the others have answered.
+const minGrace = 25 * time.Millisecond
+
+// A server is what the coordinator knows about one server of the quorum.
+type server struct {
+	silentSince wire.Time     // when the first call since its last answer was sent; 0 if none was
+	roundTrip   time.Duration // of its last answer
+	strays      strayQueue
+}
+
+func (s *server) noteSent(now wire.Time) {
+	if s.silentSince == 0 {
+		s.silentSince = now
+	}
+}
+
+func (s *server) noteAnswer(roundTrip time.Duration) { s.silentSince, s.roundTrip = 0, roundTrip }
+
+// awaitedSince returns since when an answer has been awaited, which is sentAt at the latest.
+func (s *server) awaitedSince(sentAt wire.Time) wire.Time {
+	if s.silentSince == 0 {
+		return sentAt
+	}
+	return min(s.silentSince, sentAt)
+}
+
+// overdueAt is when to stop expecting an answer to a command that the other servers
+// took so long to answer. For a hung server that time is long past, so it adds no
+// latency. One that is merely far away, or still connecting, is waited for.
+func (s *server) overdueAt(sentAt wire.Time, othersTook time.Duration) wire.Time {
+	return s.awaitedSince(sentAt).Add(minGrace + 3*max(s.roundTrip, othersTook))
+}
