@@ -30,7 +30,7 @@ type Call struct {
 	acked     bool // enough replicas have it
 }
 
-// An Owner is whoever started a Call. Its methods run on a worker, and must not block.
+// An Owner is whoever submitted a Call. Its methods run on a worker, and must not block.
 type Owner interface {
 	// Encode sets the command, just before it is sent.
 	Encode(*Call)
@@ -48,7 +48,7 @@ func (Then) Encode(*Call) {}
 func (then Then) Done(c *Call) { then(c) }
 
 // A Route picks a lane. Each priority has its own, so that a flood of polls never
-// delays a first claim, nor a flood of claims a release.
+// delays a caller's first request, nor a flood of those a release.
 type Route struct {
 	Priority   wire.Priority
 	Replicated bool // follow it with WAIT, if replica acks are configured
@@ -125,9 +125,9 @@ func (c *Call) UnderReplicated() bool { return c.Route.Replicated && !c.acked }
 
 func (c *Call) wanted(now time.Time) bool { return now.Before(c.expires) && !c.abandoned.Load() }
 
-// again prepares c for another send, if that is likely to help at once.
+// prepareResend prepares c for another send, if that is likely to help at once.
 // A missing script is always sent. Another connection is tried only if reconnect is set.
-func (c *Call) again(reconnect bool) bool {
+func (c *Call) prepareResend(reconnect bool) bool {
 	switch {
 	case c.Fault == nil || !c.wanted(time.Now()):
 		return false
@@ -146,8 +146,8 @@ func (c *Call) again(reconnect bool) bool {
 	return true
 }
 
-// record takes the result from go-redis.
-func (c *Call) record() {
+// recordFault takes the result from go-redis.
+func (c *Call) recordFault() {
 	if c.Fault = OwnError(c.Err()); errors.Is(c.Fault, redis.Nil) {
 		c.Fault = nil
 	}

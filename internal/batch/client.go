@@ -90,7 +90,7 @@ func (t *Transport) countPrimaries(ctx context.Context) (int, error) {
 // primary. A cluster client cannot work unless its user may send one of these two commands.
 func (t *Transport) askSlots(ctx context.Context) (slots []int, isCluster bool, err error) {
 	ranges, err := t.client.ClusterSlots(ctx).Result()
-	if !withheld(err) {
+	if !commandUnavailable(err) {
 		owners := make(map[string]int)
 		for _, r := range ranges {
 			if len(r.Nodes) > 0 {
@@ -100,7 +100,7 @@ func (t *Transport) askSlots(ctx context.Context) (slots []int, isCluster bool, 
 		return slices.Collect(maps.Values(owners)), true, OwnError(err)
 	}
 	shards, err := t.client.ClusterShards(ctx).Result()
-	if withheld(err) {
+	if commandUnavailable(err) {
 		return nil, false, nil
 	}
 	for _, shard := range shards {
@@ -111,8 +111,8 @@ func (t *Transport) askSlots(ctx context.Context) (slots []int, isCluster bool, 
 	return slots, true, OwnError(err)
 }
 
-// withheld reports whether the server lacks a command, or keeps it from this user.
-func withheld(err error) bool {
+// commandUnavailable reports whether the server lacks a command, or keeps it from this user.
+func commandUnavailable(err error) bool {
 	return err != nil && slices.ContainsFunc([]string{noCluster, "noperm", "unknown command", "unknown subcommand"},
 		func(s string) bool { return strings.Contains(strings.ToLower(err.Error()), s) })
 }
@@ -121,7 +121,7 @@ func withheld(err error) bool {
 func needsOwnClient(feature string, primaries int) error {
 	return &setupError{
 		cause: fmt.Errorf("%s must address each of the cluster's %d primaries, which this client's type hides", feature, primaries),
-		mend:  "pass the *redis.ClusterClient itself, or a type that embeds it",
+		fix:   "pass the *redis.ClusterClient itself, or a type that embeds it",
 	}
 }
 

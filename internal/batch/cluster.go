@@ -66,8 +66,8 @@ func (cl *cluster) primary(ctx context.Context, key string) (*redis.Client, erro
 	return primary, OwnError(err)
 }
 
-// load fetches the slot map for the first batch, or fails the batch.
-func (cl *cluster) load(ctx context.Context, batch []*Call) bool {
+// loadSlotMap fetches the slot map for the first batch, or fails the batch.
+func (cl *cluster) loadSlotMap(ctx context.Context, batch []*Call) bool {
 	if cl.loaded.Load() {
 		return true
 	}
@@ -78,9 +78,9 @@ func (cl *cluster) load(ctx context.Context, batch []*Call) bool {
 	return err == nil
 }
 
-// noteFaults refreshes the slot map, which go-redis does not do for a command
+// reloadAfterFaults refreshes the slot map, which go-redis does not do for a command
 // that may not be retried or that went straight to a node.
-func (cl *cluster) noteFaults(ctx context.Context, batch []*Call) {
+func (cl *cluster) reloadAfterFaults(ctx context.Context, batch []*Call) {
 	for _, c := range batch {
 		if c.Fault != nil && !redis.HasErrorPrefix(c.Fault, "NOSCRIPT") {
 			cl.client.ReloadState(ctx)
@@ -120,7 +120,7 @@ func (t *Transport) Primary(ctx context.Context, key string) (redis.UniversalCli
 
 // KeyOnEachPrimary returns at least one key, and one for each primary that has slots.
 func (t *Transport) KeyOnEachPrimary(ctx context.Context) (keys []string, err error) {
-	slots, err := bounded(ctx, t, t.slotOfEachPrimary)
+	slots, err := withinTimeout(ctx, t, t.slotOfEachPrimary)
 	if len(slots) == 0 {
 		slots = []int{0}
 	}

@@ -29,7 +29,7 @@ var permanentReplies = []string{
 	"The user executing the script", "ACL failure",
 }
 
-// Permanent reports whether err will repeat until somebody mends the setup.
+// Permanent reports whether err will repeat until somebody fixes the setup.
 func Permanent(err error) bool {
 	if _, bad := backport.AsType[*tls.CertificateVerificationError](err); bad || errors.Is(err, redis.ErrClosed) {
 		return true
@@ -50,8 +50,8 @@ func unsent(err error) bool {
 
 // Unanswered reports whether err leaves it open that Redis's replies get through.
 func Unanswered(err error) bool {
-	_, heard := backport.AsType[redis.Error](err)
-	return err != nil && !heard
+	_, answered := backport.AsType[redis.Error](err)
+	return err != nil && !answered
 }
 
 // brokenConnection reports whether another connection might do better at once.
@@ -64,10 +64,10 @@ func brokenConnection(err error) bool {
 
 // OwnError keeps our own timeouts from passing for the end of a caller's context.
 func OwnError(err error) error {
-	if err == nil || !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, context.Canceled) {
-		return err
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
+		return fmt.Errorf("%w: %s", wire.ErrNoAnswer, err.Error())
 	}
-	return fmt.Errorf("%w: %s", wire.ErrNoAnswer, err.Error())
+	return err
 }
 
 // CrossesSlots reports whether a command was refused for naming keys of different servers.

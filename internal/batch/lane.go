@@ -1,193 +1,166 @@
 package batch
 
 import (
-	"context"
 	"sync"
 	"time"
 )
 
 const (
-	maxBatch   = 256
-	maxPending = 1 << 18
-	// usualFlights batches are in flight at once. More start only when those
-	// have stalled, so one dead connection does not block the lane.
-	usualFlights = 2
-	maxFlights   = 64
-	firstStall   = 10 * time.Millisecond
-	// linger keeps a worker, and the stack it has grown, for the next call.
-	linger = 5 * time.Second
+	maxBatchSize = 256
+	maxQueued    = 1 << 18
+	// usualWorkers have a batch in flight at once. More start only when those
+	// have stalled, so that one dead connection does not block the lane.
+	usualWorkers = 2
+	maxWorkers   = 64
+	// firstStall is how long a lane waits before it starts one more. It doubles for each.
+	firstStall = 10 * time.Millisecond
+	// workerIdleTime keeps a worker, and the stack it has grown, for the next call.
+	workerIdleTime = 5 * time.Second
 )
 
-// A lane sends a call at once when it is idle, and otherwise gathers what
-// arrives meanwhile into one pipeline.
-//
-// A worker exits when it has been idle for a while or the transport closes.
+// A lane is a queue of calls for one server and route, and the workers that send them.
 type lane struct {
-	t     *Transport
-	route Route
+	transport *Transport
+	route     Route
 
-	mu       sync.Mutex // guards the rest
-	pending  []*Call
-	flights  int         // workers that are awake
-	starting bool        // one of them has yet to take its batch
-	parked   []chan bool // each waits for true, more work, or false, dismissal
-	taken    uint64      // batches so far, to tell a stall from a busy lane
-	idle     *time.Timer // set while workers may be parked
-	watching bool        // a stall check is due
+	mu             sync.Mutex // guards the rest
+	queue          []*Call
+	busyWorkers    int
+	workerStarting bool // a busy worker has yet to take its batch, and will take what is queued
+	idleWorkers    []*worker
+	batchesTaken   uint64      // so far, to tell a stalled or idle lane from a busy one
+	idleTimer      *time.Timer // set while there may be idle workers
+	stallCheckDue  bool
 }
 
-func (l *lane) submit(c *Call) bool {
+// enqueue reports false if the lane is full.
+func (l *lane) enqueue(c *Call) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.pending) >= maxPending {
+	if len(l.queue) >= maxQueued {
 		return false
 	}
-	l.pending = append(l.pending, c)
-	l.dispatchLocked()
+	l.queue = append(l.queue, c)
+	l.ensureProgressLocked()
 	return true
 }
 
-// dispatchLocked sees to it that someone will take what is pending.
-func (l *lane) dispatchLocked() {
+// ensureProgressLocked sees to it that some worker will take what is queued.
+func (l *lane) ensureProgressLocked() {
 	switch {
-	case l.starting || len(l.pending) == 0:
-	case l.flights < usualFlights:
-		l.startLocked()
-	case !l.watching:
-		l.watching = true
-		taken := l.taken
-		wait := min(firstStall<<min(l.flights-usualFlights, 16), l.t.cfg.Timeout/2)
-		time.AfterFunc(wait, func() { l.checkStall(taken) })
+	case l.workerStarting || len(l.queue) == 0:
+	case l.busyWorkers < usualWorkers:
+		l.startWorkerLocked()
+	case !l.stallCheckDue:
+		l.stallCheckDue = true
+		taken := l.batchesTaken
+		time.AfterFunc(l.stallTimeLocked(), func() { l.checkStall(taken) })
 	}
 }
 
-func (l *lane) checkStall(taken uint64) {
+// stallTimeLocked is how long the lane may take no batch before it counts as stalled.
+func (l *lane) stallTimeLocked() time.Duration {
+	const maxDoublings = 16
+	return min(firstStall<<min(l.busyWorkers-usualWorkers, maxDoublings), l.transport.cfg.Timeout/2)
+}
+
+func (l *lane) checkStall(takenBefore uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.watching = false
-	if l.taken == taken && len(l.pending) > 0 && !l.starting && l.flights < maxFlights {
-		l.startLocked()
+	l.stallCheckDue = false
+	stalled := l.batchesTaken == takenBefore && len(l.queue) > 0 && !l.workerStarting
+	if stalled && l.busyWorkers < maxWorkers {
+		l.startWorkerLocked()
 	}
-	l.dispatchLocked()
+	l.ensureProgressLocked()
 }
 
-func (l *lane) startLocked() {
-	l.flights++
-	l.starting = true
-	if n := len(l.parked); n > 0 {
-		l.parked[n-1] <- true
-		l.parked = l.parked[:n-1]
+func (l *lane) startWorkerLocked() {
+	l.busyWorkers++
+	l.workerStarting = true
+	if n := len(l.idleWorkers); n > 0 {
+		l.idleWorkers[n-1].wake <- struct{}{}
+		l.idleWorkers = l.idleWorkers[:n-1]
 		return
 	}
-	go l.work()
+	go newWorker(l).run()
 }
 
-func (l *lane) work() {
-	wake := make(chan bool, 1)
-	stall := newStallWatch(l.t)
-	defer stall.timer.Stop()
-	var bound sendContext
-	defer bound.end()
-	var batch []*Call
-	for {
-		var stay bool
-		if batch, stay = l.take(batch[:0], wake); len(batch) > 0 {
-			now := time.Now()
-			stall.start(batch[0].Key, now)
-			l.t.send(bound.get(now, l.t.cfg.Timeout), l.route, batch, now)
-			stall.stop()
-			clear(batch)
-		} else if !stay || !<-wake {
-			return
-		}
-	}
-}
-
-// take fills batch. With nothing to do it parks the worker, or dismisses it.
-func (l *lane) take(batch []*Call, wake chan bool) (_ []*Call, stay bool) {
+// takeBatch moves the next calls into w's batch. With none queued it reports false,
+// and w is then idle or dismissed.
+func (l *lane) takeBatch(w *worker) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.starting = false
-	if len(l.pending) == 0 {
-		l.flights--
-		if stay = len(l.parked) < usualFlights && !l.t.isClosed(); stay {
-			l.parked = append(l.parked, wake)
-			l.watchIdleLocked()
-		}
-		return batch, stay
+	l.workerStarting = false
+	if len(l.queue) == 0 {
+		l.makeIdleLocked(w)
+		return false
 	}
-	// Expired calls are never sent, so any number of them fit in a batch.
-	n := 0
-	if len(l.pending) > maxBatch {
-		for now := time.Now(); n < len(l.pending) && !l.pending[n].wanted(now); {
-			n++
-		}
-	}
-	n = min(n+maxBatch, len(l.pending))
-	batch = append(batch, l.pending[:n]...)
-	clear(l.pending[:n])
-	if n < len(l.pending) {
-		l.pending = l.pending[n:]
+	n := l.batchSizeLocked()
+	w.batch = append(w.batch[:0], l.queue[:n]...)
+	clear(l.queue[:n])
+	if n < len(l.queue) {
+		l.queue = l.queue[n:]
 	} else {
-		l.pending = l.pending[:0]
+		l.queue = l.queue[:0]
 	}
-	l.taken++
-	l.dispatchLocked()
-	return batch, true
+	l.batchesTaken++
+	l.ensureProgressLocked()
+	return true
 }
 
-// watchIdleLocked dismisses the parked workers once the lane has taken no batch for a while.
-func (l *lane) watchIdleLocked() {
-	if l.idle != nil {
+// batchSizeLocked is how many calls to take. Expired calls are never sent, so any number of them fit.
+func (l *lane) batchSizeLocked() int {
+	if len(l.queue) <= maxBatchSize {
+		return len(l.queue)
+	}
+	expired := 0
+	for now := time.Now(); expired < len(l.queue) && !l.queue[expired].wanted(now); {
+		expired++
+	}
+	return min(expired+maxBatchSize, len(l.queue))
+}
+
+func (l *lane) makeIdleLocked(w *worker) {
+	l.busyWorkers--
+	if len(l.idleWorkers) >= usualWorkers || l.transport.isClosed() {
+		w.dismiss()
 		return
 	}
-	taken := l.taken
-	l.idle = time.AfterFunc(linger, func() {
+	l.idleWorkers = append(l.idleWorkers, w)
+	l.watchIdleLocked()
+}
+
+// watchIdleLocked dismisses the idle workers once the lane has taken no batch for a while.
+func (l *lane) watchIdleLocked() {
+	if l.idleTimer != nil {
+		return
+	}
+	takenBefore := l.batchesTaken
+	l.idleTimer = time.AfterFunc(workerIdleTime, func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		if l.idle = nil; l.taken == taken {
-			l.dismissLocked()
-		} else if len(l.parked) > 0 {
+		l.idleTimer = nil
+		if l.batchesTaken == takenBefore {
+			l.dismissIdleLocked()
+		} else if len(l.idleWorkers) > 0 {
 			l.watchIdleLocked()
 		}
 	})
 }
 
-func (l *lane) dismissLocked() {
-	for _, wake := range l.parked {
-		wake <- false
+func (l *lane) dismissIdleLocked() {
+	for _, w := range l.idleWorkers {
+		w.dismiss()
 	}
-	l.parked = nil
+	l.idleWorkers = nil
 }
 
 func (l *lane) close() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.idle != nil {
-		l.idle.Stop()
+	if l.idleTimer != nil {
+		l.idleTimer.Stop()
 	}
-	l.dismissLocked()
-}
-
-// A sendContext bounds go-redis's wait for a connection. One serves many
-// batches, since a timer for each would cost as much as the rest of the lane.
-type sendContext struct {
-	ctx    context.Context
-	cancel context.CancelFunc
-	renew  time.Time
-}
-
-func (s *sendContext) get(now time.Time, timeout time.Duration) context.Context {
-	if !now.Before(s.renew) {
-		s.end()
-		s.renew = now.Add(timeout / 8)
-		s.ctx, s.cancel = context.WithDeadline(context.Background(), s.renew.Add(timeout))
-	}
-	return s.ctx
-}
-
-func (s *sendContext) end() {
-	if s.cancel != nil {
-		s.cancel()
-	}
+	l.dismissIdleLocked()
 }

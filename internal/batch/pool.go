@@ -21,23 +21,23 @@ const (
 // A poolProbe finds out whether the client's pool is why a call goes unanswered.
 type poolProbe struct {
 	running atomic.Bool
-	last    atomic.Pointer[finding]
+	last    atomic.Pointer[diagnosis]
 }
 
-// A finding is what a probe of one key's server showed.
-type finding struct {
+// A diagnosis is what a probe of one key's server showed.
+type diagnosis struct {
 	key   string
 	at    time.Time
 	cause string
 }
 
-// A stallWatch has the pool probed when a worker's batch has been in flight for a
+// A slowBatchWatch has the pool probed when a worker's batch has been in flight for a
 // quarter of the timeout, so that the next call fares better and this one's error
 // can name its cause.
 //
 // Its timer is left to run from one batch to the next, since setting it for each
 // costs as much as the rest of the lane.
-type stallWatch struct {
+type slowBatchWatch struct {
 	t     *Transport
 	timer *time.Timer
 
@@ -47,14 +47,14 @@ type stallWatch struct {
 	armed bool
 }
 
-func newStallWatch(t *Transport) *stallWatch {
-	w := &stallWatch{t: t}
+func newSlowBatchWatch(t *Transport) *slowBatchWatch {
+	w := &slowBatchWatch{t: t}
 	w.timer = time.AfterFunc(time.Hour, w.check)
 	w.timer.Stop()
 	return w
 }
 
-func (w *stallWatch) start(key string, now time.Time) {
+func (w *slowBatchWatch) start(key string, now time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.key, w.since = key, now; !w.armed {
@@ -63,30 +63,38 @@ func (w *stallWatch) start(key string, now time.Time) {
 	}
 }
 
-func (w *stallWatch) stop() {
+func (w *slowBatchWatch) stop() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.since = time.Time{}
 }
 
-func (w *stallWatch) check() {
+func (w *slowBatchWatch) check() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	left := w.t.cfg.Timeout/4 - time.Since(w.since)
-	if w.armed = !w.since.IsZero() && left > 0; w.armed {
+	w.armed = false
+	switch left := w.t.cfg.Timeout/4 - time.Since(w.since); {
+	case w.since.IsZero():
+	case left > 0: // the timer was set for an earlier batch
+		w.armed = true
 		w.timer.Reset(left)
-	} else if !w.since.IsZero() {
+	default:
 		w.t.probePool(w.key)
 	}
 }
 
 // Explain adds the likely cause to an error which says that key's server did not answer.
 func (t *Transport) Explain(key string, err error) error {
-	f := t.pool.last.Load()
-	if f == nil || !errors.Is(err, wire.ErrNoAnswer) || time.Since(f.at) > 2*t.cfg.Timeout || t.routing != oneServer && t.Shard(f.key) != t.Shard(key) {
+	d := t.pool.last.Load()
+	if d == nil || !errors.Is(err, wire.ErrNoAnswer) {
 		return err
 	}
-	return fmt.Errorf("%w: %s", err, f.cause)
+	recent := time.Since(d.at) <= 2*t.cfg.Timeout
+	sameServer := t.Shard(d.key) == t.Shard(key)
+	if recent && sameServer {
+		return fmt.Errorf("%w: %s", err, d.cause)
+	}
+	return err
 }
 
 // probePool starts a probe of key's server, unless one is running. It ends
@@ -100,7 +108,7 @@ func (t *Transport) probePool(key string) {
 		ctx, cancel := context.WithTimeout(context.Background(), t.cfg.Timeout)
 		defer cancel()
 		if cause := t.diagnose(ctx, key); cause != "" {
-			t.pool.last.Store(&finding{key, time.Now(), cause})
+			t.pool.last.Store(&diagnosis{key, time.Now(), cause})
 		}
 	}()
 }
@@ -139,8 +147,8 @@ func (t *Transport) diagnose(ctx context.Context, key string) (cause string) {
 	}
 }
 
-// hasIdle reports whether the next send to key's server would reuse a connection.
-func (t *Transport) hasIdle(ctx context.Context, key string) bool {
+// hasIdleConn reports whether the next send to key's server would reuse a connection.
+func (t *Transport) hasIdleConn(ctx context.Context, key string) bool {
 	stats := t.serverFor(ctx, key).PoolStats()
 	if stats.PipelineStats != nil {
 		return stats.PipelineStats.IdleConns > 0

@@ -7,12 +7,12 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// exchangeReplicated follows a batch with WAIT. That covers only the writes of
+// sendReplicated follows a batch with WAIT. That covers only the writes of
 // its own connection, so in a cluster each primary is addressed directly.
-func (t *Transport) exchangeReplicated(ctx context.Context, batch []*Call) {
+func (t *Transport) sendReplicated(ctx context.Context, batch []*Call) {
 	switch {
 	case t.routing == wrappedCluster && !t.unsharded.Load():
-		t.exchangeWrapped(ctx, batch)
+		t.sendThroughWrapper(ctx, batch)
 		return
 	case t.cluster == nil:
 		t.executeAndWait(ctx, t.client.Pipeline(), batch)
@@ -33,10 +33,10 @@ func (t *Transport) exchangeReplicated(ctx context.Context, batch []*Call) {
 	t.followRedirects(ctx, batch)
 }
 
-// exchangeWrapped serves a wrapped cluster client, which sends WAIT to any
+// sendThroughWrapper serves a wrapped cluster client, which sends WAIT to any
 // primary. That is sound only while there is one, and a cluster can grow, so the
 // server is asked each time.
-func (t *Transport) exchangeWrapped(ctx context.Context, batch []*Call) {
+func (t *Transport) sendThroughWrapper(ctx context.Context, batch []*Call) {
 	primaries, err := t.countPrimaries(ctx)
 	if err == nil && primaries > 1 {
 		err = fmt.Errorf("%w%.0w", needsOwnClient("replica acks", primaries), errUnsent)
@@ -44,7 +44,7 @@ func (t *Transport) exchangeWrapped(ctx context.Context, batch []*Call) {
 	if err != nil {
 		for _, c := range batch {
 			c.SetErr(err)
-			c.record()
+			c.recordFault()
 		}
 		return
 	}

@@ -34,23 +34,23 @@ func (s *Scanner) Scan(ctx context.Context, t *Transport) error {
 	if s.stopped {
 		return nil
 	}
-	primaries, err := bounded(ctx, t, t.primaries)
+	primaries, err := withinTimeout(ctx, t, t.primaries)
 	for _, primary := range primaries {
-		if err = s.server(ctx, t, primary); err != nil || s.stopped {
+		if err = s.scanServer(ctx, t, primary); err != nil || s.stopped {
 			break
 		}
 	}
 	return err
 }
 
-// server scans what client serves. It goes by go-redis's iterator, which alone
+// scanServer scans what client serves. It goes by go-redis's iterator, which alone
 // can lead a wrapped cluster client from one primary to the next.
-func (s *Scanner) server(ctx context.Context, t *Transport, client redis.UniversalClient) error {
+func (s *Scanner) scanServer(ctx context.Context, t *Transport, client redis.UniversalClient) error {
 	var err error
 	finished := 0 // servers
 	fetch := func(ctx context.Context, cmd redis.Cmder) error {
 		var page *redis.ScanCmd
-		page, err = bounded(ctx, t, func(ctx context.Context) (*redis.ScanCmd, error) {
+		page, err = withinTimeout(ctx, t, func(ctx context.Context) (*redis.ScanCmd, error) {
 			if t.routing == wrappedCluster { // a pipeline would stay on one node
 				return cmd.(*redis.ScanCmd), cmp.Or(client.Process(ctx, cmd), cmd.Err())
 			}
@@ -78,16 +78,16 @@ func (s *Scanner) server(ctx context.Context, t *Transport, client redis.Univers
 	if err != nil || s.stopped || t.routing != wrappedCluster {
 		return err
 	}
-	return s.checkWhole(ctx, t, finished)
+	return s.checkComplete(ctx, t, finished)
 }
 
-// checkWhole fails a scan through a wrapper that reached too few primaries, as
+// checkComplete fails a scan through a wrapper that reached too few primaries, as
 // it does with DisableRoutingPolicies.
-func (s *Scanner) checkWhole(ctx context.Context, t *Transport, scanned int) error {
+func (s *Scanner) checkComplete(ctx context.Context, t *Transport, scanned int) error {
 	if _, oneSlot := wire.HashTag(s.Prefix); oneSlot {
 		return nil // go-redis has gone to that slot's primary
 	}
-	primaries, err := bounded(ctx, t, t.countPrimaries)
+	primaries, err := withinTimeout(ctx, t, t.countPrimaries)
 	if err == nil && scanned < primaries {
 		return needsOwnClient("listing", primaries)
 	}
@@ -118,9 +118,9 @@ func (t *Transport) primaries(ctx context.Context) ([]redis.UniversalClient, err
 	return all, err
 }
 
-// bounded gives fn one command timeout. If the client ignores that, fn is left
+// withinTimeout gives fn one command timeout. If the client ignores that, fn is left
 // to end with the client's own.
-func bounded[T *redis.ScanCmd | []redis.UniversalClient | int | []int](ctx context.Context, t *Transport, fn func(context.Context) (T, error)) (T, error) {
+func withinTimeout[T *redis.ScanCmd | []redis.UniversalClient | int | []int](ctx context.Context, t *Transport, fn func(context.Context) (T, error)) (T, error) {
 	inner, cancel := context.WithTimeout(ctx, t.cfg.Timeout)
 	defer cancel()
 	var result, none T
@@ -134,7 +134,7 @@ func bounded[T *redis.ScanCmd | []redis.UniversalClient | int | []int](ctx conte
 		return none, err
 	}
 	if err != nil {
-		return none, t.WithMend(OwnError(err))
+		return none, t.WithFix(OwnError(err))
 	}
 	return result, nil
 }

@@ -16,17 +16,17 @@ const (
 	tooLongWithoutLogin = "Protocol error: unauthenticated"
 )
 
-// A setupError is a permanent fault whose mend is known.
+// A setupError is a permanent fault whose fix is known.
 type setupError struct {
 	cause error
-	mend  string
+	fix   string
 }
 
-func (e *setupError) Error() string { return e.cause.Error() + "; " + e.mend }
+func (e *setupError) Error() string { return e.cause.Error() + "; " + e.fix }
 func (e *setupError) Unwrap() error { return e.cause }
 
-// WithMend turns err into a setupError if it shows that the client does not fit the server.
-func (t *Transport) WithMend(err error) error {
+// WithFix turns err into a setupError if it shows that the client does not fit the server.
+func (t *Transport) WithFix(err error) error {
 	if _, done := backport.AsType[*setupError](err); done {
 		return err
 	}
@@ -41,9 +41,9 @@ func (t *Transport) WithMend(err error) error {
 	return err
 }
 
-// nameMends applies WithMend to a batch. When Redis hangs up for want of a
+// addFixes applies WithFix to a batch. When Redis hangs up for want of a
 // login, that is also why the rest of the batch got no reply.
-func (t *Transport) nameMends(batch []*Call) {
+func (t *Transport) addFixes(batch []*Call) {
 	first := slices.IndexFunc(batch, func(c *Call) bool { return c.Fault != nil })
 	if first < 0 {
 		return
@@ -55,7 +55,7 @@ func (t *Transport) nameMends(batch []*Call) {
 		} else if hungUp != nil && brokenConnection(c.Fault) {
 			c.Fault = hungUp
 		}
-		c.Fault = t.WithMend(c.Fault)
+		c.Fault = t.WithFix(c.Fault)
 	}
 }
 

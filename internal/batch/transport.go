@@ -1,8 +1,3 @@
-// Package batch carries commands to one Redis, or to the primaries of one cluster.
-// It sends a command at once when it is idle, and otherwise pipelines what arrives
-// meanwhile. Only its workers touch the network, because go-redis ignores a
-// context's cancellation during a read, and callers have deadlines to keep. It
-// knows nothing about locks.
 package batch
 
 import (
@@ -14,14 +9,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weblock/weblock/internal/wire"
-)
-
-// A call is sent up to usualSends times: for its script, and past broken
-// connections. It goes on to maxSends until it has had a new connection, since
-// after a failover every idle one may be stale.
-const (
-	usualSends = 4
-	maxSends   = 64
 )
 
 // Config is what a Transport needs besides its client.
@@ -71,7 +58,7 @@ func (t *Transport) newLanes() *lanes {
 	for replicated := range all {
 		for priority := range all[replicated] {
 			l := &all[replicated][priority]
-			l.t, l.route = t, Route{wire.Priority(priority), replicated == 1}
+			l.transport, l.route = t, Route{wire.Priority(priority), replicated == 1}
 		}
 	}
 	return all
@@ -101,8 +88,8 @@ func (t *Transport) isClosed() bool {
 	}
 }
 
-// Start sends c without waiting. c may be started again once it is done.
-func (t *Transport) Start(c *Call) {
+// Submit sends c without waiting. c may be submitted again once it is done.
+func (t *Transport) Submit(c *Call) {
 	c.expires, c.Fault = time.Now().Add(t.cfg.Timeout), nil
 	c.Route.Replicated = c.Route.Replicated && t.cfg.Acks > 0
 	all := t.lanes
@@ -110,10 +97,10 @@ func (t *Transport) Start(c *Call) {
 		all = t.cluster.lanesFor(t, c.Key)
 	}
 	t.inFlight.Add(1)
-	if !all.of(c.Route).submit(c) {
+	if !all.of(c.Route).enqueue(c) {
 		c.Fault = errBacklog
 		c.Owner.Done(c)
-		t.landed(1)
+		t.callsEnded(1)
 	}
 }
 
@@ -122,7 +109,7 @@ func (t *Transport) Start(c *Call) {
 func (t *Transport) Do(ctx context.Context, c *Call) error {
 	done := make(chan struct{})
 	c.Owner = Then(func(*Call) { close(done) })
-	t.Start(c)
+	t.Submit(c)
 	if err := Await(ctx, done, t.cfg.Timeout); err != nil {
 		c.abandoned.Store(true)
 		return t.Explain(c.Key, err)
@@ -145,7 +132,7 @@ func Await(ctx context.Context, done <-chan struct{}, limit time.Duration) error
 	}
 }
 
-func (t *Transport) landed(n int) {
+func (t *Transport) callsEnded(n int) {
 	if t.inFlight.Add(int64(-n)) > 0 {
 		return
 	}
@@ -153,109 +140,6 @@ func (t *Transport) landed(n int) {
 	case t.drained <- struct{}{}:
 	default:
 	}
-}
-
-// send ends every call of a batch, which it reorders and overwrites.
-func (t *Transport) send(ctx context.Context, r Route, batch []*Call, now time.Time) {
-	defer t.landed(len(batch))
-	batch = t.prepare(r, batch, now)
-	for sends := 1; len(batch) > 0; sends++ {
-		reconnect := sends < usualSends || sends < maxSends && t.hasIdle(ctx, batch[0].Key)
-		t.exchange(ctx, r, batch)
-		t.nameMends(batch)
-		again := batch[:0]
-		for _, c := range batch {
-			if c.again(reconnect) {
-				again = append(again, c)
-			} else {
-				c.Owner.Done(c)
-			}
-		}
-		batch = again
-	}
-}
-
-// prepare ends the calls that nobody wants sent any more, and encodes the others.
-func (t *Transport) prepare(r Route, batch []*Call, now time.Time) []*Call {
-	live := batch[:0]
-	for _, c := range batch {
-		if c.wanted(now) {
-			live = append(live, c)
-		} else {
-			c.Fault = errUnsent
-			c.Owner.Done(c)
-		}
-	}
-	if len(live) > 1 && t.cfg.Merge != nil && r == (Route{Priority: wire.Urgent}) {
-		expires := live[len(live)-1].expires
-		live = t.cfg.Merge(live)
-		for _, c := range live {
-			if c.expires.IsZero() {
-				c.expires = expires
-			}
-		}
-	}
-	for _, c := range live {
-		c.Owner.Encode(c)
-	}
-	return live
-}
-
-func (t *Transport) exchange(ctx context.Context, r Route, batch []*Call) {
-	if t.cluster != nil && !t.cluster.load(ctx, batch) {
-		return
-	}
-	if r.Replicated {
-		t.exchangeReplicated(ctx, batch)
-	} else {
-		t.pipeline(ctx, batch)
-	}
-	if t.cluster != nil {
-		t.cluster.noteFaults(ctx, batch)
-	}
-}
-
-// pipeline sends even one call as a pipeline. Those have a pool of their own, which
-// the application's blocking commands cannot use up, and no client defers them.
-func (t *Transport) pipeline(ctx context.Context, batch []*Call) {
-	pipe := t.pipelines.Get().(redis.Pipeliner)
-	execute(ctx, pipe, batch, nil)
-	switch t.client.(type) {
-	case *redis.Client, *redis.ClusterClient: // a wrapper may have another client by next time
-		t.pipelines.Put(pipe)
-	}
-}
-
-// execute runs batch, and then last if there is one, in one pipeline.
-func execute(ctx context.Context, pipe redis.Pipeliner, batch []*Call, last redis.Cmder) {
-	for _, c := range batch {
-		c.self[0] = c
-		_ = pipe.BatchProcess(ctx, c.self[:]...) // only queues it
-	}
-	if last != nil {
-		_ = pipe.Process(ctx, last)
-	}
-	cmds, err := pipe.Exec(ctx)
-	// A hook can fail a pipeline without marking its commands. They must not
-	// then read as a nil reply.
-	unmarked := err != nil
-	for _, cmd := range cmds {
-		unmarked = unmarked && cmd.Err() == nil
-	}
-	for _, c := range batch {
-		if unmarked && c.Val() == nil {
-			c.SetErr(err)
-		}
-		c.record()
-	}
-}
-
-// RunAlone sends one command that is no Call, on the connections that calls use.
-func RunAlone(ctx context.Context, client redis.UniversalClient, cmd redis.Cmder) error {
-	pipe := client.Pipeline()
-	_ = pipe.Process(ctx, cmd) // only queues it
-	_, err := pipe.Exec(ctx)
-	return err
 }
 
 // Close lets idle workers go, and waits for the calls in flight until ctx ends.

@@ -53,7 +53,7 @@ func (s *Server) firstForm(r *wire.Request) form {
 func (e *exchange) start(f form) {
 	e.form = f
 	e.call.Route = batch.Route{Priority: e.request.Priority, Replicated: f != asQueueCheck && needsReplicas(e.request)}
-	e.server.t.Start(&e.call)
+	e.server.t.Submit(&e.call)
 }
 
 // needsReplicas reports whether work may start or go on because of the request.

@@ -63,7 +63,7 @@ func (l *listener) run(ctx context.Context) {
 			// One dropped connection is not worth a warning if the next works.
 			pause = firstResubscribe
 		} else {
-			err = l.t.WithMend(batch.OwnError(err))
+			err = l.t.WithFix(batch.OwnError(err))
 			l.cfg.Sink.Listening(err)
 			if pause = min(2*pause, idlePeriod); !batch.Permanent(err) {
 				pause = min(pause, maxResubscribe)

@@ -10,7 +10,7 @@ func (s *Server) Note(key, text string) {
 	notes := wire.NotesKey(s.cfg.Prefix, key)
 	c := batch.NewScriptCall(noteScript, key, batch.Route{Priority: wire.Routine}, 2, key, notes, s.cfg.LockerID, text, wire.NoteLife.Milliseconds())
 	c.Owner = batch.Then(func(*batch.Call) {})
-	s.t.Start(c)
+	s.t.Submit(c)
 }
 
 // readNotes reads the notes in the reply to an inspection, and leaves out those that have lapsed.
