@@ -50,7 +50,7 @@ func (s *Server) firstForm(r *wire.Request) form {
 	return asScript
 }
 
-func (e *exchange) start(f form) {
+func (e *exchange) sendAs(f form) {
 	e.form = f
 	e.call.Route = batch.Route{Priority: e.request.Priority, Replicated: f != asQueueCheck && needsReplicas(e.request)}
 	e.server.t.Submit(&e.call)
@@ -92,19 +92,19 @@ func (e *exchange) Done(c *batch.Call) {
 	e.server.publishUnsent(c)
 	switch migrating := c.Fault != nil && redis.IsTryAgainError(c.Fault); {
 	case e.form == asSet && c.Fault == nil && c.Val() == nil:
-		e.start(asScript)
+		e.sendAs(asScript)
 	case e.form == asQueueCheck && c.Fault == nil && c.Val() == int64(0):
-		e.start(asLockAlone)
+		e.sendAs(asLockAlone)
 	case e.form == asQueueCheck:
 		c.Fault = e.refusal
 		e.finish()
 	case needsHoldRecord(e.request):
 		e.finish()
 	case migrating && e.form != asLockAlone && e.request.Verb == wire.Swap:
-		e.start(asLockAlone)
+		e.sendAs(asLockAlone)
 	case migrating && e.form != asLockAlone && allExclusive(e.request):
 		e.refusal = c.Fault
-		e.start(asQueueCheck)
+		e.sendAs(asQueueCheck)
 	default:
 		e.finish()
 	}

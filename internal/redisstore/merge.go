@@ -86,7 +86,7 @@ func (m mergedReleases) Done(c *batch.Call) {
 			e.call.SetVal(replyFreed)
 			e.finish()
 		default:
-			e.start(asScript)
+			e.sendAs(asScript)
 		}
 	}
 }

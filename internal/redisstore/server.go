@@ -35,14 +35,18 @@ func New(client redis.UniversalClient, cfg wire.StoreConfig) *Server {
 }
 
 // Send implements wire.Store.
-func (s *Server) Send(r *wire.Request) { s.Start(r, nil) }
+func (s *Server) Send(r *wire.Request) { s.newExchange(r, nil).sendAs(s.firstForm(r)) }
 
-// Start is Send with the outcome going to done, or to the sink if that is nil.
+// Start is Send with the outcome going to done instead of the sink.
 func (s *Server) Start(r *wire.Request, done func(wire.Outcome)) {
+	s.newExchange(r, done).sendAs(s.firstForm(r))
+}
+
+func (s *Server) newExchange(r *wire.Request, done func(wire.Outcome)) *exchange {
 	e := spareExchanges.Get().(*exchange)
 	e.server, e.request, e.done = s, r, done
 	e.call.Key, e.call.Owner = r.Key, e
-	e.start(s.firstForm(r))
+	return e
 }
 
 // Evict implements wire.Store.
