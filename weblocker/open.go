@@ -3,6 +3,7 @@ package weblocker
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"strings"
 
 	"github.com/weblock/weblock/internal/quorum"
@@ -19,6 +20,8 @@ import (
 //	redis://HOST:PORT?master_name=NAME&addr=...  a Sentinel set
 //	URL URL URL                                  a quorum, as with [NewQuorum]
 //	local:                                       no Redis, as with [NewLocal]
+//
+// The schemes valkey and valkeys mean redis and rediss. A cluster uses database 0, whatever the URL says.
 //
 // It fails only on a bad URL or option, with [ErrInvalidOption], and so works while
 // Redis is down. An empty URL is an error, so that a missing setting cannot leave
@@ -38,7 +41,16 @@ func Open(url string, opts ...Option) (*WebLocker, error) {
 	if err != nil {
 		return nil, fmt.Errorf("weblock: %w", err)
 	}
-	return c.start(func(cfg wire.StoreConfig) wire.Store { return urlstore.New(c.clients, cfg) }), nil
+	return c.start(func(cfg wire.StoreConfig) wire.Store { return urlstore.New(c.clients, cfg, c.warnOfIgnoredDatabases) }), nil
+}
+
+func (c *core) warnOfIgnoredDatabases() {
+	for _, server := range c.clients.Servers() {
+		if server.IgnoresDatabase {
+			c.notice(slog.LevelWarn, "weblock: the URL names a database, but on a cluster the locker uses database 0; "+
+				"to keep environments from sharing locks, give each a WithKeyPrefix", slog.String("server", server.Name))
+		}
+	}
 }
 
 func (s *settings) openClients(urls []string) (*redisurl.Set, error) {

@@ -45,7 +45,8 @@ type settings struct {
 
 // WithKeyPrefix sets what every key and channel starts with. The default is
 // "lock:web:". Braces in it must form a whole hash tag, which puts every lock in
-// one cluster slot, and which a key function's keys must then have too.
+// one cluster slot, and which a key function's keys must then have too. An empty
+// prefix gets a warning, since a forced release could delete the application's own keys.
 func WithKeyPrefix(prefix string) Option {
 	return option(func(s *settings) { s.prefix = prefix })
 }

@@ -80,6 +80,10 @@ func (c *core) start(open func(wire.StoreConfig) wire.Store) *WebLocker {
 		Acks: c.acks, AckTimeout: c.ackTimeout, Turns: c.turns, Now: c.now, Sink: c,
 	})
 	c.prepare(&c.defaults)
+	if c.prefix == "" && c.keyFunc == nil && c.backend != inMemory {
+		c.notice(slog.LevelWarn, "weblock: the key prefix is empty, so any key NAMESPACE:ID of the application counts as a lock, "+
+			"and a forced release or a takeover deletes it; set WithKeyPrefix")
+	}
 	c.store.Listen()
 	return &WebLocker{core: c, defaults: &c.defaults}
 }

@@ -27,7 +27,7 @@ func (a *app) connect(more ...weblocker.Option) (*backend, error) {
 	case slices.ContainsFunc(a.urls, redisurl.IsLocal):
 		return nil, usageError("local: locks live inside one process, where this command cannot reach them; name a Redis server")
 	case slices.ContainsFunc(a.urls, func(url string) bool { return len(strings.Fields(url)) != 1 }):
-		return nil, usageError("bad Redis URL: it must be one word, and its scheme must be redis, rediss or unix; percent-encode any space in a password")
+		return nil, usageError("bad Redis URL: it must be one word, and its scheme must be redis, rediss, valkey, valkeys or unix; percent-encode any space in a password")
 	case a.timeout <= 0:
 		return nil, usageError("--timeout must be positive")
 	}
@@ -41,6 +41,9 @@ func (a *app) connect(more ...weblocker.Option) (*backend, error) {
 	}, more...)...)
 	if err != nil {
 		return nil, err
+	}
+	if a.prefix == "" {
+		a.log.Warn("--prefix is empty, so any key NAMESPACE:ID of the application counts as a lock, and release deletes it")
 	}
 	return &backend{locker, a.timeout}, nil
 }

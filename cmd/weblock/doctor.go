@@ -89,6 +89,10 @@ func (a *app) diagnose(ctx context.Context) (findings []finding, reached bool, e
 	for _, e := range exams {
 		findings = append(findings, e.findings...)
 	}
+	if slices.ContainsFunc(exams, func(e *exam) bool { return e.server.IgnoresDatabase }) {
+		findings = append(findings, found(statusWarning, "the URL names a database, but on a cluster weblock uses database 0").
+			fix("Take it out of the URL. To keep environments from sharing locks, give each a key prefix of its own.").of(allServers, "database"))
+	}
 	reached = slices.ContainsFunc(exams, func(e *exam) bool { return e.reached })
 	if reached && a.quorum() {
 		findings = append(findings, checkIndependence(exams).of(allServers, "independence"))
@@ -117,7 +121,7 @@ func (a *app) examineAll(ctx context.Context, trial weblocker.Key) (exams []*exa
 	}
 	var mu sync.Mutex // guards exams
 	examine := func(name string, m redisurl.Server, client *redis.Client, unreachable error) {
-		e := &exam{name: name, server: m, client: client, options: &a.options, key: a.prefix + trial.Namespace + ":" + trial.ID}
+		e := &exam{name: name, set: set, server: m, client: client, options: &a.options, key: a.prefix + trial.Namespace + ":" + trial.ID}
 		e.run(ctx, unreachable)
 		mu.Lock()
 		defer mu.Unlock()

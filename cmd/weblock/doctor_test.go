@@ -158,3 +158,18 @@ func TestDoctorProbesEveryCommandOfTheScripts(t *testing.T) {
 		}
 	}
 }
+
+func TestDoctorOnTheURL(t *testing.T) {
+	addrs := redistest.StartCluster(t, 0, "--cluster-node-timeout", "600000").Addrs()
+	c := newCLI(t, "valkey://"+addrs[0]+"/1?addr="+addrs[1])
+	c.doctor(0, "database: warning: uses database 0", "trial lock: ok")
+	c.at("redis://"+addrs[0]+"/1").doctor(exitUnavailable, "connection: failed: take the database out of the URL")
+
+	sentinel := redistest.StartSentinel(t, 0).Addrs()[0]
+	c.at("redis://"+sentinel+"?master_name="+redistest.MasterName+"&username=app&password=ab+cd=").doctor(exitUnavailable, "connection: failed: %2B")
+}
+
+func TestAnEmptyPrefixGetsAWarning(t *testing.T) {
+	c, _ := onServer(t)
+	c.run(0, "list", "--prefix=").says("--prefix is empty")
+}

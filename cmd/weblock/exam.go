@@ -30,6 +30,7 @@ var oldestVersion = []int{6, 2}
 type exam struct {
 	*options
 	name   string
+	set    *redisurl.Set
 	server redisurl.Server
 	client *redis.Client
 	key    string // a lock's key that does not exist
@@ -50,7 +51,7 @@ func (e *exam) run(ctx context.Context, unreachable error) {
 		unreachable = e.greet(ctx)
 	}
 	if unreachable != nil {
-		e.findings = []finding{found(statusFailed, "%v", unreachable).
+		e.findings = []finding{found(statusFailed, "%v", e.set.Redact(unreachable)).
 			fix("Check the URL's host, port, scheme and credentials, and that the server is up.").of(e.name, "connection")}
 		return
 	}
@@ -149,7 +150,7 @@ func (e *exam) checkEviction(ctx context.Context) finding {
 	used, _ := strconv.ParseFloat(e.info["used_memory"], 64)
 	switch {
 	case policy == "":
-		return e.unknown("Make sure that maxmemory-policy is noeviction, " + whereToSet + ". Many services evict by default.")
+		return e.unknown("Make sure that maxmemory-policy is noeviction, " + whereToSet + ". Many services evict by default. With +info in its ACL, the locker checks this too.")
 	case policy != "noeviction" && err == nil && limit == 0:
 		return found(statusWarning, "the policy %s will delete held locks as soon as maxmemory is set", policy).fix(mend)
 	case policy != "noeviction":

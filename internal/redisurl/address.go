@@ -16,7 +16,7 @@ import (
 
 // An address is a parsed URL. Exactly one of its options is set.
 type address struct {
-	url      string // as go-redis reads it
+	url      *url.URL // as go-redis reads it
 	single   *redis.Options
 	sentinel *redis.FailoverOptions
 	cluster  *redis.ClusterOptions
@@ -31,7 +31,7 @@ const (
 
 var (
 	hostAndPort = regexp.MustCompile(`^([\w.-]+|\[[[:xdigit:]:.]+\]):\d+$`)
-	knownScheme = regexp.MustCompile(`^(?i:rediss?://|unix:/)`)
+	knownScheme = regexp.MustCompile(`^(?i:(redis|valkey)s?://|unix:/)`)
 )
 
 // parseAddress reads a URL as go-redis does, or a bare HOST:PORT. Its errors never repeat the URL.
@@ -53,14 +53,14 @@ func parseAddress(raw string) (address, error) {
 
 // readOptions gives u to the parser of go-redis that fits it.
 func readOptions(u *url.URL) (a address, err error) {
-	a.url = u.String()
+	a.url = u
 	switch query := u.Query(); {
 	case query.Has("master_name"):
-		a.sentinel, err = redis.ParseFailoverURL(a.url)
+		a.sentinel, err = redis.ParseFailoverURL(a.url.String())
 	case query.Has("addr"):
-		a.cluster, err = redis.ParseClusterURL(a.url)
+		a.cluster, err = redis.ParseClusterURL(a.url.String())
 	default:
-		a.single, err = redis.ParseURL(a.url)
+		a.single, err = redis.ParseURL(a.url.String())
 	}
 	return a, err
 }
@@ -72,7 +72,7 @@ func parseURL(raw string) (*url.URL, error) {
 	u, err := url.Parse(raw)
 	switch {
 	case !knownScheme.MatchString(raw):
-		return nil, errors.New("its scheme must be redis, rediss or unix, as in " + exampleURL + ", where the login is optional")
+		return nil, errors.New("its scheme must be redis, rediss, valkey, valkeys or unix, as in " + exampleURL + ", where the login is optional")
 	case err != nil && strings.Contains(raw, "@"):
 		return nil, errors.New("it is malformed; " + encodingHint + ", and write " + exampleURL)
 	case err != nil:
@@ -88,6 +88,7 @@ func parseURL(raw string) (*url.URL, error) {
 	if _, err := strconv.ParseUint(cmp.Or(u.Port(), "0"), 10, 16); err != nil {
 		return nil, errors.New("its port is above 65535")
 	}
+	u.Scheme = strings.Replace(u.Scheme, "valkey", "redis", 1)
 	// One word before the @ is a password, as it is to redis-cli. go-redis would take it for a
 	// user, and then not log in at all unless it is told that the password is empty.
 	if _, hasPassword := u.User.Password(); !hasPassword && u.User.Username() != "" && !strings.Contains(u.RawQuery, "auth_empty_password=") {
@@ -117,7 +118,7 @@ func (a address) tlsConfig() *tls.Config {
 
 // asCluster reads a single server's URL again, as a cluster's.
 func (a address) asCluster() (address, error) {
-	cluster, err := redis.ParseClusterURL(a.url)
+	cluster, err := redis.ParseClusterURL(a.url.String())
 	if err != nil {
 		return address{}, err
 	}
@@ -132,16 +133,22 @@ func (a address) open(timeout time.Duration) Server {
 		s.ReplicaOnly, s.RouteByLatency, s.RouteRandomly = false, false, false
 		s.ContextTimeoutEnabled, s.DialerRetries = true, cmp.Or(s.DialerRetries, 1)
 		s.DialTimeout, s.ReadTimeout = cmp.Or(s.DialTimeout, timeout), cmp.Or(s.ReadTimeout, timeout)
-		return Server{"the primary of " + s.MasterName, Sentinel, redis.NewFailoverClient(s)}
+		s.Dialer = dialEachHost(s.TLSConfig, s.DialTimeout)
+		return Server{Name: "the primary of " + s.MasterName, Topology: Sentinel, Client: redis.NewFailoverClient(s)}
 	}
 	if c := a.cluster; c != nil {
 		c.ReadOnly, c.RouteByLatency, c.RouteRandomly = false, false, false
 		c.ContextTimeoutEnabled, c.DialerRetries = true, cmp.Or(c.DialerRetries, 1)
 		c.DialTimeout, c.ReadTimeout = cmp.Or(c.DialTimeout, timeout), cmp.Or(c.ReadTimeout, timeout)
-		return Server{"the cluster of " + c.Addrs[0], Cluster, redis.NewClusterClient(c)}
+		c.Dialer = dialEachHost(c.TLSConfig, c.DialTimeout)
+		database := strings.Trim(a.url.Path, "/")
+		return Server{
+			Name: "the cluster of " + c.Addrs[0], Topology: Cluster, Client: redis.NewClusterClient(c),
+			IgnoresDatabase: database != "" && database != "0",
+		}
 	}
 	s := a.single
 	s.ContextTimeoutEnabled, s.DialerRetries = true, cmp.Or(s.DialerRetries, 1)
 	s.DialTimeout, s.ReadTimeout = cmp.Or(s.DialTimeout, timeout), cmp.Or(s.ReadTimeout, timeout)
-	return Server{s.Addr, Single, redis.NewClient(s)}
+	return Server{Name: s.Addr, Topology: Single, Client: redis.NewClient(s)}
 }

@@ -42,12 +42,17 @@ type Server struct {
 	Name     string // for messages
 	Topology Topology
 	Client   redis.UniversalClient
+
+	// IgnoresDatabase means that a cluster's URL names a database, though its client uses database 0.
+	// Earlier releases did the same, so using that database now would split a rolling deploy in two.
+	IgnoresDatabase bool
 }
 
 // A Set owns the clients of one URL, or of a quorum's. It is safe for concurrent use.
 type Set struct {
 	timeout time.Duration
 	secrets Secrets
+	hints   []hint
 
 	mu       sync.Mutex // guards the rest
 	servers  []Server   // replaced, never changed in place
@@ -80,6 +85,7 @@ func Open(urls []string, o Options) (*Set, error) {
 	s := &Set{timeout: o.Timeout, secrets: FindSecrets(urls)}
 	for _, a := range addresses {
 		s.servers = append(s.servers, a.open(o.Timeout))
+		s.hints = append(s.hints, hintsFor(a.url)...)
 	}
 	if len(addresses) == 1 && addresses[0].single != nil {
 		s.doubtful = &addresses[0]

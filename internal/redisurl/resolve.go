@@ -66,8 +66,11 @@ func (s *Set) ask(server Server) {
 	if err == nil {
 		err = s.settleLocked(mode)
 	}
+	if hungUp(err) {
+		err = fmt.Errorf("%w%s", err, hangUpHint)
+	}
 	if err != nil {
-		s.attempt.err = redacted{s.secrets.Scrub(server.Name + ": " + err.Error()), err}
+		s.attempt.err = redacted{server.Name + ": " + s.Redact(err).Error(), err}
 	}
 	close(s.attempt.done)
 	s.attempt = nil

@@ -54,12 +54,13 @@ func (s Secrets) Scrub(message string) string {
 	return message
 }
 
-// Redact returns err, which may be nil, with the set's passwords hidden.
+// Redact returns err, which may be nil, with the set's passwords hidden. If a URL is
+// the likely cause, the error also names the fix.
 func (s *Set) Redact(err error) error {
 	if err == nil {
 		return nil
 	}
-	if message := s.secrets.Scrub(err.Error()); message != err.Error() {
+	if message := s.withHints(s.secrets.Scrub(err.Error())); message != err.Error() {
 		return redacted{message, err}
 	}
 	return err

@@ -26,8 +26,9 @@ const (
 
 // A Store implements [wire.Store].
 type Store struct {
-	set *redisurl.Set
-	cfg wire.StoreConfig
+	set        *redisurl.Set
+	cfg        wire.StoreConfig
+	onResolved func() // runs once, however often it is called
 
 	real  atomic.Pointer[wire.Store] // set once, under mu
 	built chan struct{}              // closed when real is set
@@ -40,10 +41,11 @@ type Store struct {
 }
 
 // New returns a Store on a set that, if it is a quorum's, has passed [quorum.Check].
-// The set stays the caller's to close, after the store.
-func New(set *redisurl.Set, cfg wire.StoreConfig) *Store {
+// The set stays the caller's to close, after the store. The store calls onResolved
+// once, as soon as the set's servers are final.
+func New(set *redisurl.Set, cfg wire.StoreConfig, onResolved func()) *Store {
 	cfg.Sink = scrubbingSink{cfg.Sink, set}
-	s := &Store{set: set, cfg: cfg, built: make(chan struct{})}
+	s := &Store{set: set, cfg: cfg, onResolved: sync.OnceFunc(onResolved), built: make(chan struct{})}
 	s.life, s.end = context.WithCancel(context.Background())
 	if set.Resolved() {
 		s.build()
@@ -63,6 +65,7 @@ func (s *Store) contact(ctx context.Context) (wire.Store, error) {
 }
 
 func (s *Store) build() wire.Store {
+	s.onResolved()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if store := s.real.Load(); store != nil {

@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"log/slog"
 	"os"
 	"regexp"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weblock/weblock/internal/testkit/redistest"
+	"github.com/weblock/weblock/internal/testkit/transcript"
 	"github.com/weblock/weblock/weblocker"
 )
 
@@ -147,4 +149,14 @@ func TestMissingPermissionFailsAtOnce(t *testing.T) {
 			wantLasting(t, use(t, l, "1", weblocker.WithFencing()), "")
 		})
 	}
+}
+
+func TestACLRowsForTheEvictionWarningAndAClientName(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t, "--maxmemory", "1gb", "--maxmemory-policy", "volatile-lru")
+	allow(t, documented(t, "Exclusive", "Hand-off", "The warning", "A client name"), server)
+	var log transcript.Buffer
+	named := single(server.Client, login, func(o *redis.Options) { o.ClientName = "web" })
+	must(t, use(t, newFleet(t, named).locker(weblocker.WithLogger(slog.New(slog.NewTextHandler(&log, nil)))), "1"))
+	eventually(t, "the warning", func() bool { return strings.Contains(log.String(), "noeviction") })
 }
