@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -23,6 +24,9 @@ type job struct {
 	exited   chan quietExit // how the command itself ended
 	terminal *terminal
 	guard    *guard
+
+	terminated  atomic.Bool // the group has been sent SIGTERM
+	interrupted atomic.Bool // the group has been sent SIGINT, by us or by the terminal
 }
 
 func startJob(path string, argv, env []string, log *slog.Logger) (*job, error) {
@@ -65,7 +69,11 @@ func (j *job) reap() {
 			j.terminal.commandEnded(false)
 			j.exited <- byStatus(status.ExitStatus())
 		case status.Signaled():
-			j.exited <- bySignal{signal: status.Signal(), typed: j.terminal.commandEnded(true)}
+			outcome := bySignal{signal: status.Signal(), typed: j.terminal.commandEnded(true)}
+			if outcome.typed && outcome.signal == syscall.SIGINT {
+				j.interrupted.Store(true)
+			}
+			j.exited <- outcome
 		default:
 			j.terminal.commandStopped(status.StopSignal())
 		}
@@ -76,15 +84,45 @@ func (j *job) running() bool { return groupExists(j.group) }
 
 func groupExists(group int) bool { return !errors.Is(syscall.Kill(-group, 0), syscall.ESRCH) }
 
+// forward passes on a signal that this process got, even a repeated one, which the sender means.
 func (j *job) forward(sig os.Signal) {
-	j.terminal.signalSent()
-	_ = syscall.Kill(-j.group, sig.(syscall.Signal))
-	if slices.Contains(endingSignals, sig) {
-		_ = syscall.Kill(-j.group, syscall.SIGCONT) // a stopped process would never act on it
+	switch sig {
+	case syscall.SIGTERM:
+		j.terminated.Store(true)
+	case syscall.SIGINT:
+		j.interrupted.Store(true)
+	}
+	j.send(-j.group, sig)
+}
+
+// terminate sends the group SIGTERM, unless it has had one. Many tools take a second
+// signal to mean that they should skip their clean-up.
+func (j *job) terminate() {
+	if !j.terminated.Swap(true) {
+		j.send(-j.group, syscall.SIGTERM)
 	}
 }
 
-func (j *job) terminate() { j.forward(syscall.SIGTERM) }
+// terminateRest is terminate for the processes that the command has left. After a SIGINT
+// they are stopping already, except those that ignore it, as a shell's background jobs do.
+func (j *job) terminateRest() {
+	if !j.interrupted.Load() {
+		j.terminate()
+	} else if !j.terminated.Swap(true) {
+		for _, target := range ignoringInterrupt(j.group) {
+			j.send(target, syscall.SIGTERM)
+		}
+	}
+}
+
+// send signals a process, or a group if target is negative.
+func (j *job) send(target int, sig os.Signal) {
+	j.terminal.signalSent()
+	_ = syscall.Kill(target, sig.(syscall.Signal))
+	if slices.Contains(endingSignals, sig) {
+		_ = syscall.Kill(target, syscall.SIGCONT) // a stopped process would never act on it
+	}
+}
 
 func (j *job) kill() { _ = syscall.Kill(-j.group, syscall.SIGKILL) }
 

@@ -85,6 +85,8 @@ func (*job) forward(os.Signal) {}
 // terminate cannot ask first, since Windows has no SIGTERM to send.
 func (j *job) terminate() { j.kill() }
 
+func (j *job) terminateRest() { j.kill() }
+
 func (j *job) kill() { _ = windows.TerminateJobObject(j.object, exitLost) }
 
 func (j *job) close() { _ = windows.CloseHandle(j.object) }

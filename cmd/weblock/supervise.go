@@ -73,7 +73,7 @@ func (s *supervisor) awaitGroup(cutShort bool) {
 	for stopping := false; s.job.running(); {
 		if !stopping && (cutShort || s.cancelled) {
 			stopping = true
-			s.job.terminate()
+			s.job.terminateRest()
 			defer time.AfterFunc(s.grace, s.job.kill).Stop()
 		}
 		select {
