@@ -17,9 +17,9 @@ func (e *exchange) encodeExtension(c *batch.Call) {
 	case r.Verb == wire.Extend:
 		c.SetScript(extendMemberScript, 2, r.Key, group, r.Value, ttl)
 	case e.form == asLockAlone:
-		c.SetScript(swapScript, 1, r.Key, r.Value, ttl, e.server.channel)
+		c.SetScript(relayUpdateScript, 1, r.Key, r.Value, ttl, e.server.channel)
 	default:
-		c.SetScript(swapScript, 2, r.Key, queue, r.Value, ttl, e.server.channel)
+		c.SetScript(relayUpdateScript, 2, r.Key, queue, r.Value, ttl, e.server.channel)
 	}
 }
 

@@ -60,7 +60,7 @@ func (m mergedReleases) Encode(c *batch.Call) {
 		}
 	} else {
 		_, group := wire.HelperKeys(prefix, c.Key)
-		script, args = leaveManyScript, append(args, c.Key, group)
+		script, args = releaseMembersScript, append(args, c.Key, group)
 	}
 	keys := len(args)
 	for _, e := range m {

@@ -8,7 +8,7 @@ import (
 // Note implements wire.Store.
 func (s *Server) Note(key, text string) {
 	notes := wire.NotesKey(s.cfg.Prefix, key)
-	c := batch.NewScriptCall(noteScript, key, batch.Route{Priority: wire.Routine}, 2, key, notes, s.cfg.LockerID, text, wire.NoteLife.Milliseconds())
+	c := batch.NewScriptCall(reportScript, key, batch.Route{Priority: wire.Routine}, 2, key, notes, s.cfg.LockerID, text, wire.NoteLife.Milliseconds())
 	c.Owner = batch.Then(func(*batch.Call) {})
 	s.t.Submit(c)
 }

@@ -34,7 +34,7 @@ func partyArg(r *wire.Request) string {
 
 func (e *exchange) encodeAttendance(c *batch.Call) {
 	r := e.request
-	c.SetScript(attendScript, 2, r.Key, wire.PartiesKey(e.server.cfg.Prefix, r.Key), r.Value, r.Verb.String(), partyArg(r))
+	c.SetScript(holdJoinScript, 2, r.Key, wire.PartiesKey(e.server.cfg.Prefix, r.Key), r.Value, r.Verb.String(), partyArg(r))
 }
 
 func (e *exchange) readAttendance(o *wire.Outcome) bool {
@@ -56,7 +56,7 @@ func (s *Server) markParked(ctx context.Context, key string, state wire.State) e
 	if !ok {
 		return nil
 	}
-	c := batch.NewScriptCall(parkedScript, key, batch.Route{Priority: wire.Normal}, 2,
+	c := batch.NewScriptCall(holdStateScript, key, batch.Route{Priority: wire.Normal}, 2,
 		key, wire.PartiesKey(s.cfg.Prefix, key), partyArg(&wire.Request{Party: &wire.Party{Digest: digest}}))
 	if err := s.t.Do(ctx, c); err != nil && !redis.IsTryAgainError(err) { // while its slot migrates it shows as held
 		return err

@@ -261,7 +261,7 @@ func (s *scriptStore) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.
 }
 
 func withPrelude(source string) string {
-	shortcuts, _ := luaFiles.ReadFile("lua/shortcuts.lua")
+	shortcuts := luaCode("shortcuts")
 	logged := fmt.Sprintf("%sserver.pcall('RPUSH', LOG, %q)\n", shortcuts, longPath)
-	return prelude + strings.Replace(source, string(shortcuts), logged, 1)
+	return prelude + strings.Replace(source, shortcuts, logged, 1)
 }

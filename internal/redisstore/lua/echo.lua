@@ -1,7 +1,7 @@
--- Publishes from the primary of a key, as a hand-off does.
---
--- KEYS  any key; it is not touched
--- ARGV  channel, message
+-- Publishes a message from the primary of a key, as a hand-off does. A locker sends
+-- it to test its own subscription. The key only chooses the server, and is not touched.
 
-publish(ARGV[1], ARGV[2])
-return with_unsent(1)
+local channel, payload = ARGV[1], ARGV[2]
+
+messages = {channel, payload}
+return publish_and_reply(1)

@@ -1,10 +1,13 @@
--- Who is waiting. The queue is a hash of one ticket a locker, by its channel, and
--- of a few other fields. It is read whole only to find the oldest ticket, and a
--- ticket is decoded only when it is needed, so a poll costs the same however many wait.
+-- Who is waiting. The queue is a hash with one ticket for each locker, under that
+-- locker's channel, and with the two fields 'fence' and 'turns'.
+--
+-- The whole hash is read only to find the oldest ticket, and a ticket is decoded only
+-- when it is needed. So a poll costs the same however many lockers wait. Writes are
+-- collected, and save_queue makes them at the end of the step.
 
-local fields          -- all of the hash, once it has been read
-local changes = {}    -- for save_queue: each changed field's new text, or false to remove it
-local keep_until      -- set by a write: the queue must live at least this long
+local fields           -- the whole hash, with the changes applied, once it has been read
+local changes = {}     -- the new text of each changed field, or false to remove it
+local keep_queue_until -- set by a write: the hash must live at least this long
 
 local function load_queue()
   if fields then return end
@@ -14,92 +17,103 @@ local function load_queue()
   for name, text in pairs(changes) do fields[name] = text or nil end
 end
 
--- read returns one field, or nil. An ACL need not allow HGET.
-local function read(name)
+-- read_field returns nil for an absent field.
+local function read_field(name)
   if changes[name] ~= nil then return changes[name] or nil end
   if queue and not fields then
     local text = redis.pcall('HGET', queue, name)
-    if type(text) ~= 'table' then return text or nil end
+    local refused = type(text) == 'table' -- an ACL need not allow HGET
+    if not refused then return text or nil end
   end
   load_queue()
   return fields[name]
 end
 
-local function write(name, text, expires)
+local function write_field(name, text, needed_until)
   if not queue then return end
   changes[name] = text
   if fields then fields[name] = text end
-  keep_until = math.max(keep_until or 0, expires)
+  keep_queue_until = math.max(keep_queue_until or 0, needed_until)
 end
 
-local function file(ticket)
-  write(ticket.channel, encode(ticket), ticket.expires)
+local function enqueue(ticket)
+  write_field(ticket.channel, encode_ticket(ticket), ticket.expires_at)
 end
 
-local function remove(ticket)
+local function dequeue(ticket)
   changes[ticket.channel] = false
   if fields then fields[ticket.channel] = nil end
 end
 
--- ticket_of returns a locker's ticket, or nil if it has none that is alive.
-local function ticket_of(channel)
-  local text = read(channel)
-  local ticket = text and decode(channel, text)
-  if ticket and ticket.expires <= now then return remove(ticket) end
+-- ticket_of returns a locker's live ticket, or nil. It removes one that has expired.
+local function ticket_of(locker_channel)
+  local text = read_field(locker_channel)
+  local ticket = text and decode_ticket(locker_channel, text)
+  if ticket and ticket.expires_at <= now then
+    dequeue(ticket)
+    return nil
+  end
   return ticket
 end
 
--- withdraw removes a locker's ticket if it is that of value.
-local function withdraw(channel, value)
-  local ticket = channel ~= '' and ticket_of(channel)
-  if ticket and ticket.value == value then remove(ticket) end
+-- withdraw removes a locker's ticket only if it is the value's. The locker may have
+-- enqueued its next waiter since it sent this request.
+local function withdraw(locker_channel, value)
+  local ticket = locker_channel ~= '' and ticket_of(locker_channel)
+  if ticket and ticket.value == value then dequeue(ticket) end
 end
 
--- live_tickets returns every ticket that is alive, and removes the others.
+-- live_tickets returns every live ticket, and removes the expired ones.
 local function live_tickets()
   load_queue()
-  local all = {}
-  for channel in pairs(fields) do all[#all + 1] = ticket_of(channel) end
-  return all
+  local tickets = {}
+  for name in pairs(fields) do tickets[#tickets + 1] = ticket_of(name) end
+  return tickets
 end
 
--- oldest returns the live ticket with the earliest place, but for one channel's.
--- A ticket starts with its place, in 16 digits, so the oldest sorts first.
-local function oldest(except)
+-- oldest_ticket returns the live ticket with the lowest position, or nil. It leaves out
+-- that of ignored_channel. A ticket starts with its position, in 16 digits, so the oldest
+-- sorts first as text, and only that one has to be decoded.
+local function oldest_ticket(ignored_channel)
   load_queue()
-  local channel, first
+  local first_name, first_text
   for name, text in pairs(fields) do
-    if name ~= except and name ~= 'fence' and name ~= 'turns' and (not first or text < first) then channel, first = name, text end
+    local counts = name ~= ignored_channel and name ~= 'fence' and name ~= 'turns'
+    local is_older = not first_text or text < first_text
+    if counts and is_older then first_name, first_text = name, text end
   end
-  local best = channel and ticket_of(channel)
-  if best or not channel then return best end
-  -- The first was dead, or no ticket. One pass clears away any number like it.
+  if not first_name then return nil end
+  local oldest = ticket_of(first_name)
+  if oldest then return oldest end
+
+  -- That field had expired, or was no ticket. Many may be like it, so decode all in one pass.
   for _, ticket in ipairs(live_tickets()) do
-    if ticket.channel ~= except and (not best or fields[ticket.channel] < fields[best.channel]) then best = ticket end
+    local is_older = not oldest or fields[ticket.channel] < fields[oldest.channel]
+    if is_older and ticket.channel ~= ignored_channel then oldest = ticket end
   end
-  return best
+  return oldest
 end
 
--- Tokens follow the clock, so they rise across a loss of all data. The last one
--- is remembered only because several can be minted in one microsecond.
-local fence
-local function mint(ticket)
-  if not has(ticket, 'f') then return 0 end
-  fence = math.max((fence or tonumber(read('fence') or 0)) + 1, now_us)
-  write('fence', int(fence), ticket.expires)
-  return fence
+-- next_fencing_token returns 0 if the ticket wants none. Fencing tokens follow the clock,
+-- so they keep rising even if Redis loses all its data. The last one is stored only
+-- because one microsecond can see several.
+local function next_fencing_token(ticket)
+  if not has(ticket, FENCED) then return 0 end
+  local fencing_token = math.max(tonumber(read_field('fence') or 0) + 1, now_us)
+  write_field('fence', int(fencing_token), ticket.expires_at)
+  return fencing_token
 end
 
--- save_queue removes fields last, since removing the only one deletes the key.
+-- save_queue removes fields last, since removing the only one deletes the key. See free
+-- in holders.lua for why a deleted key must not be touched again.
 local function save_queue()
   for name, text in pairs(changes) do
     if text then redis.call('HSET', queue, name, text) end
   end
-  if keep_until and redis.call('PTTL', queue) < keep_until - now then
-    redis.call('PEXPIRE', queue, int(keep_until - now))
+  if keep_queue_until and redis.call('PTTL', queue) < keep_queue_until - now then
+    redis.call('PEXPIRE', queue, int(keep_queue_until - now))
   end
   for name, text in pairs(changes) do
     if not text then redis.call('HDEL', queue, name) end
   end
 end
-

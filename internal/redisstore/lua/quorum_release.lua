@@ -37,4 +37,4 @@ if action == 'evict' and channel ~= '' then notify(channel, 'evicted', value) en
 for i = 1, #tickets, 2 do
   if tickets[i] ~= withdrawn then notify(tickets[i], 'changed', '') end
 end
-return with_unsent(1)
+return publish_and_reply(1)

@@ -28,9 +28,9 @@ if holder == value then
 end
 
 if ticket_ttl_ms > 0 then
-  redis.call('HSET', queue, channel, encode({
-    place = math.max(now_us - waited_us, 0), behind = 0, filed = now, expires = now + ticket_ttl_ms,
-    stamp = '0', ttl = ttl_ms, limit = 1, flags = '-', value = value,
+  redis.call('HSET', queue, channel, encode_ticket({
+    position = math.max(now_us - waited_us, 0), next_position = 0, enqueued_at = now,
+    expires_at = now + ticket_ttl_ms, sent_at = '0', ttl = ttl_ms, limit = EXCLUSIVE, flags = '-', value = value,
   }))
   extend_to(queue, ticket_ttl_ms)
 else

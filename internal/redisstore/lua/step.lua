@@ -1,226 +1,309 @@
--- The step itself. The reply is: freed, holder, retry, the index of the filed
--- waiter, and then index, lease and fence for each waiter in the line that holds. If
--- a poll was filed and nobody in it holds, the size of the queue may follow instead.
+-- The step script makes every change of holder or of ticket, other than a first SET NX.
+-- One step removes one value from the lock, grants the lock to whoever is next, and
+-- updates the sender's ticket. scripts.go joins it from several files: step_args.lua has
+-- the arguments, holders.lua the lock and its group, and queue.lua the tickets.
+--
+-- A locker (one process) queues its own callers in memory. Redis has just one ticket for
+-- each locker, that of its first waiter. A request also carries the sender's candidates:
+-- its first waiter, any that could hold together with that one, and the one behind them.
+--
+-- An example. Locker A holds the lock as a1, and its caller a2 began to wait at time 20.
+-- Locker B's caller b1 began to wait at time 10.
+--
+--   1. B sends 'claim' with the candidate b1. The lock is taken, so the step enqueues b1
+--      as B's ticket, at position 10. B polls to keep that ticket from expiring.
+--   2. A sends 'release' of a1, with the candidate a2. The step removes a1, and compares
+--      a2 with the oldest ticket. b1 is older, so the lock's value becomes b1 and B is sent
+--      a grant message. a2 is enqueued as A's ticket. The key is never free in between, so
+--      no newcomer's SET NX can pass the queue.
+--   3. B may have died since its last poll. So b1's lease is provisional: it ends when the
+--      ticket would have expired. If B is alive, it extends the lease to the full TTL.
+--
+-- Requests and messages can be lost, late or repeated, and none of that does harm:
+--
+--   * If the grant message is lost, B's next poll names b1 again. The step finds that b1
+--     holds already, and reports the grant in its reply.
+--   * If the message is late, B counts the lease from when it sent the ticket, not from
+--     when the message came. A late grant is therefore worth less, or nothing.
+--   * If the reply to the release is lost, A sends it again. a1 no longer holds, so the
+--     second step removes nothing, and b1's grant stands.
+--   * If an old poll arrives after a newer one, its sent_at is lower than the stored
+--     ticket's, and its candidates are not enqueued.
+--
+-- The reply, which readStep in step.go reads, is a flat list:
+--
+--   subject_held    1 if the subject held the lock, and otherwise 0
+--   next_holder     the holder whose lease ends first, or ''
+--   retry_after     how soon something ends that no message will announce, or -1
+--   enqueued_index  which candidate is now the sender's ticket, counted from 1, or 0
+--
+-- and then index, lease and fencing token for each candidate that holds. If a poll was
+-- enqueued and no candidate holds, the size of the queue may follow instead.
 
-local channel, stamp = ARGV[3] or '', ARGV[4] or ''
-local rest_ms, slack, every, gap = 0, 0, 0, 0
-if options ~= '0' then
-  rest_ms, slack, every, gap = string.match(options, '^(%d+) (%d+) (%d+) (%d+)$')
-  rest_ms, slack, every, gap = tonumber(rest_ms), tonumber(slack), tonumber(every), tonumber(gap)
-end
-local takes_turns = every > 0 and queue
-local reply = {0, '', -1, 0}
+local grants = {} -- for the reply: index, lease, fencing token, index, ...
 
-local function drop_subject()
-  if verb == 'claim' then return end
-  if verb == 'takeover' and (grouped() or rest_ends) then return end
-  if verb ~= 'takeover' then
+-- remove_subject carries out the verb, and reports whether the subject held the lock.
+local function remove_subject()
+  if verb == 'claim' then return false end
+  if verb == 'takeover' then
+    if has_marker() or min_hold_ends_at then return false end
+  else
     withdraw(channel, subject)
-    -- Any value of a relay run stands for the one that is stored.
-    local run = holder ~= subject and members == 0 and run_of(subject)
-    if run and run == run_of(holder) then subject = holder end
+    -- Any holder in a relay chain can release the key, whichever of them is stored.
+    local chain = holder ~= subject and members == 0 and relay_chain_of(subject)
+    if chain and chain == relay_chain_of(holder) then subject = holder end
   end
-  if not unseat(subject) then return end
-  reply[1] = 1
+
+  if not remove_holder(subject) then return false end
   if verb == 'rest' then
-    rest(subject, rest_ms)
+    start_min_hold(subject)
   elseif verb ~= 'release' and channel ~= '' then
     notify(channel, 'evicted', subject)
-  end
-end
-
--- A place is Redis's time less the time waited, so no client's clock counts.
--- A request that was slow on its way gives a later one: keep the earliest.
-local function read_line(own)
-  local line, behind = {}, now_us
-  for index = (#ARGV - 6) / 5, 1, -1 do
-    local i = 2 + 5 * index
-    local ticket = {
-      index = index, channel = channel, stamp = stamp, filed = now, expires = now + ARGV[5],
-      value = ARGV[i], ttl = tonumber(ARGV[i + 1]), place = math.max(now_us - ARGV[i + 2], 0),
-      behind = behind, limit = tonumber(ARGV[i + 3]), flags = ARGV[i + 4],
-    }
-    if own and own.value == ticket.value and not has(own, 'p') then
-      ticket.place = math.min(ticket.place, own.place)
-    end
-    if ticket.limit > 1 then ticket.behind = behind + slack end
-    -- Readers need no order among themselves, so what is behind one is the next that it excludes.
-    if ticket.limit ~= 0 or has(ticket, 'p') then behind = ticket.place end
-    line[index] = ticket
-  end
-  return line
-end
-
-local function report(ticket, lease)
-  local n = #reply
-  reply[n + 1], reply[n + 2], reply[n + 3] = ticket.index, lease, mint(ticket)
-end
-
--- A grant ends with its ticket's life, so any number of dead waiters delay the
--- queue by one ticket's life at most.
-local function short_lease(ticket)
-  return math.min(ticket.ttl, ticket.expires - now)
-end
-
-local function grant_in_reply(ticket)
-  local lease = has(ticket, 'w') and ticket.ttl or short_lease(ticket)
-  if verb == 'takeover' then -- it does not name its sender's channel
-    for _, filed in ipairs(live_tickets()) do withdraw(filed.channel, ticket.value) end
-  end
-  seat(ticket, lease)
-  report(ticket, lease)
-end
-
--- After a shared or limited win the locker's next waiter is not yet known here.
--- A placeholder keeps later tickets back until the locker has said.
-local function grant_by_message(ticket)
-  local lease = short_lease(ticket)
-  remove(ticket)
-  seat(ticket, lease)
-  notify(ticket.channel, 'grant', ticket.value, ticket.stamp, now - ticket.filed + lease, mint(ticket))
-  if ticket.limit ~= 1 then
-    ticket.place, ticket.flags = ticket.behind, 'p'
-    file(ticket)
-  end
-end
-
--- holds_back reports whether another locker's ticket stands for a waiter that came
--- before the nested one, and that cannot hold together with it.
-local function holds_back(other, nested)
-  local same_kind = other.limit ~= 1 and (other.limit == 0) == (nested.limit == 0)
-  if not same_kind or has(other, 'p') then return other.place <= nested.place end
-  local writer_behind_reader = other.limit == 0 and other.behind < other.filed * 1000
-  return writer_behind_reader and other.behind <= nested.place
-end
-
--- enters_nested reports whether a waiter enters despite a foreign turn. The turn waits
--- for the holders to leave, and one of them waits for this waiter.
-local function enters_nested(ticket)
-  if not foreign_turn or not has(ticket, 'n') or has(ticket, 'p') then return false end
-  if not holder or not has_room(ticket) then return false end
-  for _, other in ipairs(live_tickets()) do
-    if other.channel ~= channel and holds_back(other, ticket) then return false end
   end
   return true
 end
 
--- still_waiting settles those that already hold, whose grant or reply was lost,
--- and those that barge or pass a foreign turn. It returns the others.
-local function still_waiting(line, took_over)
+-- read_candidates returns the request's candidates as tickets. A position is Redis's
+-- time less the time waited, so no client's wall clock matters. A request that was slow
+-- on its way gives too late a position, so a waiter keeps the earliest that it has had.
+local function read_candidates(own_ticket)
+  local candidates, next_position = {}, now_us
+  for index = candidate_count, 1, -1 do
+    local first = FIRST_CANDIDATE + (index - 1) * CANDIDATE_ARGS
+    local value, ttl, waited_us, limit, flags = unpack(ARGV, first, first + CANDIDATE_ARGS - 1)
+    local candidate = {
+      index = index,
+      channel = channel,
+      position = math.max(now_us - waited_us, 0),
+      next_position = next_position,
+      enqueued_at = now,
+      expires_at = now + ticket_ttl,
+      sent_at = sent_at,
+      ttl = tonumber(ttl),
+      limit = tonumber(limit),
+      flags = flags,
+      value = value,
+    }
+    local is_enqueued = own_ticket and own_ticket.value == value and not has(own_ticket, PLACEHOLDER)
+    if is_enqueued then candidate.position = math.min(candidate.position, own_ticket.position) end
+    if candidate.limit > EXCLUSIVE then candidate.next_position = next_position + placeholder_slack_us end
+    -- Readers need no order among themselves, so next_position skips them.
+    if candidate.limit ~= SHARED or has(candidate, PLACEHOLDER) then next_position = candidate.position end
+    candidates[index] = candidate
+  end
+  return candidates
+end
+
+local function can_enter(ticket)
+  return not turn_due and has_room(ticket)
+end
+
+local function add_grant_to_reply(candidate, lease)
+  local n = #grants
+  grants[n + 1], grants[n + 2], grants[n + 3] = candidate.index, lease, next_fencing_token(candidate)
+end
+
+-- A provisional lease ends when the ticket would have expired. So any number of waiters
+-- that die together delay the queue by one ticket TTL at most.
+local function provisional_lease(ticket)
+  return math.min(ticket.ttl, ticket.expires_at - now)
+end
+
+local function grant_in_reply(candidate)
+  local lease = has(candidate, FULL_LEASE) and candidate.ttl or provisional_lease(candidate)
+  if verb == 'takeover' then
+    -- A takeover names its victim's channel and not its own, so search for the winner's ticket.
+    for _, ticket in ipairs(live_tickets()) do withdraw(ticket.channel, candidate.value) end
+  end
+  add_holder(candidate, lease)
+  add_grant_to_reply(candidate, lease)
+end
+
+-- grant_by_message grants the lock to another locker's ticket. A shared or limited grant
+-- leaves a placeholder in the queue, for this reason:
+--
+--   1. Locker B has a reader and then a writer waiting. Its ticket is the reader's.
+--   2. The step grants that ticket, and goes on to the next: a later reader in locker C.
+--   3. That reader would pass B's writer, which Redis has not been told of yet.
+--
+-- The placeholder stands at the writer's position until B sends its next ticket.
+local function grant_by_message(ticket)
+  local lease = provisional_lease(ticket)
+  dequeue(ticket)
+  add_holder(ticket, lease)
+  -- The locker counts the lease from the ticket's sent_at, which was before it was enqueued.
+  local lease_since_enqueued = now - ticket.enqueued_at + lease
+  notify(ticket.channel, 'grant', ticket.value, ticket.sent_at, lease_since_enqueued, next_fencing_token(ticket))
+  if ticket.limit ~= EXCLUSIVE then
+    ticket.position, ticket.flags = ticket.next_position, PLACEHOLDER
+    enqueue(ticket)
+  end
+end
+
+-- grant_outside_queue deals with the candidates that do not depend on the queue's order:
+-- those that hold already, are nested, or barge. It returns the others.
+local function grant_outside_queue(candidates, took_over)
   local waiting = {}
-  for _, ticket in ipairs(line) do
-    local lease = lease_of(ticket.value)
-    if lease then
-      if has(ticket, 'w') then
-        -- Always a write, so that a WAIT on this connection covers the lock.
-        lease = math.max(lease + 1, ticket.ttl)
-        seat(ticket, lease)
+  for _, candidate in ipairs(candidates) do
+    local lease = lease_of(candidate.value)
+    if lease then -- an earlier grant, whose message or reply may have been lost
+      if has(candidate, FULL_LEASE) then
+        -- The extra millisecond makes this a write, so that a WAIT on this connection covers the lock.
+        lease = math.max(lease + 1, candidate.ttl)
+        add_holder(candidate, lease)
       end
-      report(ticket, lease)
-    elseif enters_nested(ticket) then
-      grant_in_reply(ticket)
-    elseif not has(ticket, 'b') then
-      waiting[#waiting + 1] = ticket
-    elseif not holder and (took_over or not foreign_turn) then
-      grant_in_reply(ticket)
+      add_grant_to_reply(candidate, lease)
+    elseif enters_nested(candidate) then
+      grant_in_reply(candidate)
+    elseif has(candidate, BARGING) then
+      -- The winner of a takeover is a barging candidate. Its victim is gone, so it must not lose now.
+      local held_back = turn_due and not took_over
+      if not holder and not held_back then grant_in_reply(candidate) end
+    else
+      waiting[#waiting + 1] = candidate
     end
   end
   return waiting
 end
 
--- changes_nothing reports whether a poll leaves every other ticket as blocked as
--- it was, so that none need be read.
-local function changes_nothing(own, waiter)
-  if not holder or not waiter or admits(waiter) then return false end
-  return not own or own.value == waiter.value and not has(own, 'p')
+-- poll_changes_nothing reports whether a poll leaves every ticket as blocked as it was, so
+-- that the queue need not be read. That is so if the sender's first waiter cannot enter,
+-- and the poll does not take away a ticket that others were waiting behind.
+local function poll_changes_nothing(own_ticket, first_waiter)
+  if not holder or not first_waiter or can_enter(first_waiter) then return false end
+  if not own_ticket then return true end
+  return own_ticket.value == first_waiter.value and not has(own_ticket, PLACEHOLDER)
 end
 
--- serve grants in order of place until someone must wait. The line stands in for
--- the ticket of the channel except. It returns the first of the line left waiting.
-local function serve(line, except)
-  local at, first, searched = 1, nil, false
-  while not foreign_turn and (not holder or members > 0) do
-    if not searched then first, searched = oldest(except), true end
-    local mine = line[at]
-    if mine and (not first or mine.place < first.place) then
-      if has(mine, 'p') or not admits(mine) then break end
-      grant_in_reply(mine)
-      at = at + 1
-    elseif first and has(first, 'p') and not holder then
-      remove(first)
-      searched = false
-    elseif first and not has(first, 'p') and admits(first) then
-      grant_by_message(first)
-      searched = false
+-- grant_in_order grants the lock by position, among the candidates and the stored tickets,
+-- until the next in turn cannot enter. The candidates stand in for the ticket of
+-- ignored_channel. It returns the first candidate that is left waiting, or nil.
+local function grant_in_order(candidates, ignored_channel)
+  local index = 1
+  local oldest, oldest_known = nil, false
+  while not turn_due do
+    local held_exclusively = holder and members == 0
+    if held_exclusively then break end
+    if not oldest_known then oldest, oldest_known = oldest_ticket(ignored_channel), true end
+    local candidate = candidates[index]
+    local candidate_is_next = candidate and (not oldest or candidate.position < oldest.position)
+    if candidate_is_next then
+      if has(candidate, PLACEHOLDER) or not can_enter(candidate) then break end
+      grant_in_reply(candidate)
+      index = index + 1
+    elseif not oldest then
+      break
+    elseif has(oldest, PLACEHOLDER) then
+      -- A placeholder keeps later tickets out of a group, but never keeps a free lock idle.
+      if holder then break end
+      dequeue(oldest)
+      oldest_known = false
+    elseif can_enter(oldest) then
+      grant_by_message(oldest)
+      oldest_known = false
     else
       break
     end
   end
-  return line[at]
+  return candidates[index]
 end
 
--- Stamps are compared as text, since a number loses nanoseconds after 104 days.
-local function later(a, b)
-  return #a > #b or #a == #b and a > b
+-- is_later compares two send times as text, since a Lua number loses nanoseconds after 104 days.
+local function is_later(a, b)
+  if #a ~= #b then return #a > #b end
+  return a > b
 end
 
-local function replace_ticket(own, waiter)
-  if waiter and queue and not has(waiter, 'u') then
-    waiter.flags = has(waiter, 'p') and 'p' or has(waiter, 'f') and 'f' or '-'
-    file(waiter)
-    if waiter.flags ~= 'p' then reply[4] = waiter.index end
-  elseif own and not (waiter and waiter.value == own.value) then
-    remove(own)
+-- replace_ticket makes first_waiter the sender's ticket, or removes a ticket that is no
+-- longer wanted. It returns the reply's enqueued_index.
+local function replace_ticket(own_ticket, first_waiter)
+  if not first_waiter or not queue or has(first_waiter, NO_ENQUEUE) then
+    local still_wanted = own_ticket and first_waiter and first_waiter.value == own_ticket.value
+    if own_ticket and not still_wanted then dequeue(own_ticket) end
+    return 0
   end
+  if has(first_waiter, PLACEHOLDER) then
+    first_waiter.flags = PLACEHOLDER
+    enqueue(first_waiter)
+    return 0
+  end
+  first_waiter.flags = has(first_waiter, FENCED) and FENCED or '-'
+  enqueue(first_waiter)
+  return first_waiter.index
 end
 
--- A resting key outlives its rest while anyone is queued, so that it passes to the
--- oldest ticket and not to whoever sends SET NX first. Nothing happens in Redis
--- when a rest ends, so every waiter is told to come and learn when that is.
-local function keep_resting()
-  if verb == 'claim' then -- it can only have added the sender's ticket
-    local own = ticket_of(channel)
-    if own and redis.call('PTTL', lock) < own.expires - now then redis.call('PEXPIRE', lock, int(own.expires - now)) end
+-- keep_key_for_waiters makes the key outlive its minimum hold while any ticket lives.
+-- If the key simply expired, the first SET NX would get it, and not the oldest ticket.
+-- No script runs when a minimum hold ends, so when one begins every waiter is told to
+-- poll, and learns from retry_after when to come back.
+local function keep_key_for_waiters(min_hold_began)
+  if verb == 'claim' then -- it can have added only the sender's ticket
+    local own_ticket = ticket_of(channel)
+    if own_ticket and redis.call('PTTL', lock) < own_ticket.expires_at - now then
+      redis.call('PEXPIRE', lock, int(own_ticket.expires_at - now))
+    end
     return
   end
-  local expires = rest_ends
+  local expires_at = min_hold_ends_at
   for _, ticket in ipairs(live_tickets()) do
-    expires = math.max(expires, ticket.expires)
-    if verb == 'rest' and reply[1] == 1 then notify(ticket.channel, 'changed', '') end
+    expires_at = math.max(expires_at, ticket.expires_at)
+    if min_hold_began then notify(ticket.channel, 'changed', '') end
   end
-  redis.call('PEXPIRE', lock, int(expires - now))
+  redis.call('PEXPIRE', lock, int(expires_at - now))
 end
 
-local expired = drop_expired()
-drop_subject()
-local took_over = verb == 'takeover' and reply[1] == 1
-local gap_begins = takes_turns and start_turns(every, gap, reply[1] == 1, took_over)
+-- step returns the reply. Its caller, the last file of the script, publishes the messages.
+local function step()
+  -- 1. Remove the holders that have expired, and the subject.
+  local some_expired = drop_expired()
+  local subject_held = remove_subject()
+  local took_over = verb == 'takeover' and subject_held
+  local gives_turns = turn_every > 0 and queue
+  local gap_begins = gives_turns and load_turns(subject_held, took_over)
 
-local own = stamp ~= '' and ticket_of(channel) or nil
-local waiting = still_waiting(read_line(own), took_over)
-local waiter = waiting[1]
-if stamp == '' or (own and later(own.stamp, stamp)) then
-  serve({}, nil) -- the request does not speak for its locker, or a later one already has
-else
-  if verb ~= 'claim' or expired or not changes_nothing(own, waiter) then waiter = serve(waiting, channel) end
-  replace_ticket(own, waiter)
+  -- 2. Grant the lock, and update the sender's ticket.
+  local carries_queue = sent_at ~= ''
+  local own_ticket = carries_queue and ticket_of(channel) or nil
+  local waiting = grant_outside_queue(read_candidates(own_ticket), took_over)
+  local first_waiter, enqueued_index = waiting[1], 0
+  local superseded = own_ticket and is_later(own_ticket.sent_at, sent_at)
+  if carries_queue and not superseded then
+    local is_idle_poll = verb == 'claim' and not some_expired and poll_changes_nothing(own_ticket, first_waiter)
+    if not is_idle_poll then first_waiter = grant_in_order(waiting, channel) end
+    enqueued_index = replace_ticket(own_ticket, first_waiter)
+  else
+    grant_in_order({}, nil)
+  end
+
+  -- 3. Prepare for what will end with no message: a minimum hold, the gap of a foreign
+  -- turn, or the ticket of a dead waiter that is all that keeps a candidate out of a group.
+  if min_hold_ends_at then keep_key_for_waiters(verb == 'rest' and subject_held) end
+  local next_after_gap = gap_begins and oldest_ticket(nil)
+  if next_after_gap then notify(next_after_gap.channel, 'changed', '') end
+  local turn_retry_after = gives_turns and save_turns()
+  local only_queue_blocks = members > 0 and first_waiter and can_enter(first_waiter)
+  local blocking_ticket = only_queue_blocks and oldest_ticket(nil)
+
+  -- 4. Make the remaining writes.
+  local writes = subject_held or lease_written or keep_queue_until
+  if not writes then require_primary() end
+  save_holders()
+  save_queue()
+
+  -- 5. Reply. Only a sender with candidates needs to know who holds, and for how long.
+  local next_holder, retry_after = '', -1
+  if candidate_count > 0 then
+    next_holder, retry_after = first_to_expire()
+    if blocking_ticket then retry_after = math.min(retry_after, blocking_ticket.expires_at - now) end
+    if turn_retry_after then
+      retry_after = retry_after < 0 and turn_retry_after or math.min(retry_after, turn_retry_after)
+    end
+  end
+  local reply = {subject_held and 1 or 0, next_holder, retry_after, enqueued_index, unpack(grants)}
+  local is_refused_poll = verb == 'claim' and enqueued_index > 0 and #grants == 0
+  if is_refused_poll then
+    local waiting_lockers = redis.pcall('HLEN', queue) -- an ACL need not allow it
+    if type(waiting_lockers) == 'number' then reply[#reply + 1] = waiting_lockers end
+  end
+  return reply
 end
-
-if rest_ends then keep_resting() end
-local first = gap_begins and oldest(nil)
-if first then notify(first.channel, 'changed', '') end
-local retry = takes_turns and end_turns(every, gap)
--- A dead ticket in front may be all that keeps a reader out.
-local front = members > 0 and waiter and admits(waiter) and oldest(nil)
-if reply[1] == 0 and not seated and not keep_until then require_primary() end -- the step may write nothing
-save_holders()
-save_queue()
-
-if ARGV[7] then
-  reply[2], reply[3] = first_out()
-  if front then reply[3] = math.min(reply[3], front.expires - now) end
-  if retry and (reply[3] < 0 or retry < reply[3]) then reply[3] = retry end
-  local crowd = verb == 'claim' and reply[4] > 0 and #reply == 4 and redis.pcall('HLEN', queue) -- an ACL need not allow it
-  if type(crowd) == 'number' then reply[5] = crowd end
-end
-return with_unsent(reply)
