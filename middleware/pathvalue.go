@@ -42,24 +42,32 @@ func withBraces(pattern string) string {
 // not when the URL has a RawPath. Decoding twice would split one resource's
 // lock as surely as not decoding, and a request does not say who routed it, so
 // the evidence is which form of the path the value came from.
+//
+// There are two encoded forms. RawPath is what the client sent. EscapedPath is
+// the same, unless the client left a character such as "|" unencoded: then it is
+// encoded anew. gin's UseEscapedPath and gorilla's UseEncodedPath route by that.
 func decodeOnce(r *http.Request, name, value string) (string, error) {
 	decoded, err := url.PathUnescape(value)
 	if err != nil || decoded == value {
 		return value, nil
 	}
-	raw := rawSegments(cmp.Or(r.URL.RawPath, r.URL.EscapedPath()), withBraces(r.Pattern), name)
+	pattern, escapedPath := withBraces(r.Pattern), r.URL.EscapedPath()
+	raw := rawSegments(cmp.Or(r.URL.RawPath, escapedPath), pattern, name)
 	if raw == value {
 		return decoded, nil
 	}
 	if spells(raw, value) {
 		return value, nil
 	}
+	if rawSegments(escapedPath, pattern, name) == value {
+		return decoded, nil
+	}
 	// The parameter is only a part of a segment, or the pattern does not place it.
 	inRaw, inPlain := strings.Contains(r.URL.RawPath, value), strings.Contains(r.URL.Path, value)
 	switch {
 	case inRaw && inPlain:
 		return "", fmt.Errorf("path parameter %q can be decoded in two ways", name)
-	case inRaw:
+	case inRaw, !inPlain && strings.Contains(escapedPath, value):
 		return decoded, nil
 	default:
 		return value, nil
@@ -77,6 +85,8 @@ func rawSegments(path, pattern, name string) string {
 			return ""
 		case segment == "{"+name+"...}", name == "*" && segment == "*":
 			return strings.Join(raw[i:], "/")
+		case segment == "*"+name: // gin's catch-all, whose value begins with the slash
+			return "/" + strings.Join(raw[i:], "/")
 		case segment == "{"+name+"}", strings.HasPrefix(segment, "{"+name+":"):
 			return raw[i]
 		case i > 0 && !strings.Contains(segment, "{") && !spells(raw[i], segment):
