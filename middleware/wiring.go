@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"runtime"
 	"strings"
+
+	"github.com/weblock/weblock/internal/adapter"
 )
 
 var (
@@ -22,11 +24,24 @@ func (g *gate) checkWiring(next http.Handler) error {
 	if calledByFiberAdaptor() {
 		return errFiberAdaptor
 	}
-	if reflect.TypeOf(next) == timeoutHandlerType {
+	if warning := wiringWarning(next); warning != nil {
 		g.warnedOfWiring.Do(func() {
-			g.locker.Logger().Warn("weblock: the lock is outside http.TimeoutHandler, and will be released under a handler that times out",
-				"namespace", g.resources[0].Namespace, "mend", "write http.TimeoutHandler(lock(h), ...)")
+			g.locker.Logger().Warn("weblock: "+warning.Problem, "namespace", g.resources[0].Namespace, "mend", warning.Fix)
 		})
+	}
+	return nil
+}
+
+// wiringWarning returns what is unsafe about the wiring around next, or nil.
+func wiringWarning(next http.Handler) *adapter.Warning {
+	if fromAdapter, ok := next.(adapter.Next); ok {
+		return fromAdapter.Warning
+	}
+	if reflect.TypeOf(next) == timeoutHandlerType {
+		return &adapter.Warning{
+			Problem: "the lock is outside http.TimeoutHandler, and will be released under a handler that times out",
+			Fix:     "write http.TimeoutHandler(lock(h), ...)",
+		}
 	}
 	return nil
 }

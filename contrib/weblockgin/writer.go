@@ -11,13 +11,16 @@ import (
 // unwritten is gin's size for a response whose status has not been written.
 const unwritten = -1
 
-// A writer sends a gin handler's response through the lock's writer, which
-// is what turns it into a 500 if the lock is lost.
+// A writer is c.Writer for the handlers under a lock. It behaves as gin's own,
+// but sends the response through the lock's writer, which holds it back so that
+// it can become a 500 if the lock is lost.
 type writer struct {
-	gin.ResponseWriter
-	locked http.ResponseWriter
-	status int
-	size   int
+	gin.ResponseWriter // the outer writer, for Header, CloseNotify and Pusher
+
+	locked       http.ResponseWriter
+	status       int
+	statusChosen bool // by the handlers, and not inherited from the outer writer
+	size         int
 }
 
 func (w *writer) Status() int                 { return w.status }
@@ -27,7 +30,7 @@ func (w *writer) Unwrap() http.ResponseWriter { return w.locked }
 
 func (w *writer) WriteHeader(status int) {
 	if status > 0 && !w.Written() {
-		w.status = status
+		w.status, w.statusChosen = status, true
 	}
 }
 
