@@ -42,7 +42,7 @@ func (s *step) run() {
 	if r.Filing == wire.Replace {
 		own = s.ticketOf(s.from.Channel)
 	}
-	waiting := s.stillWaiting(s.readLine(own))
+	waiting := s.stillWaiting(s.readCandidates(own))
 	switch {
 	case r.Filing != wire.Replace || own != nil && own.stamp > r.Stamp:
 		s.serve(nil, "") // the request does not speak for its locker, or a later one already has
@@ -82,12 +82,12 @@ func (s *step) dropSubject() {
 
 func (s *step) tookOver() bool { return s.request.Verb == wire.Takeover && s.outcome.Held }
 
-// readLine turns the request's line into tickets. A place is the store's time less
+// readCandidates turns the request's line into tickets. A place is the store's time less
 // the time waited, so no client's clock counts. A request that was slow on its way
 // gives a later one, so the earliest is kept.
-func (s *step) readLine(own *ticket) []ticket {
+func (s *step) readCandidates(own *ticket) []ticket {
 	r := s.request
-	line := make([]ticket, len(r.Line))
+	candidates := make([]ticket, len(r.Line))
 	behind := s.nowUS
 	for i, in := range slices.Backward(r.Line) {
 		t := ticket{
@@ -105,16 +105,16 @@ func (s *step) readLine(own *ticket) []ticket {
 		if t.limit != wire.Shared || t.flags.Has(wire.Placeholder) {
 			behind = t.place
 		}
-		line[i] = t
+		candidates[i] = t
 	}
-	return line
+	return candidates
 }
 
 // stillWaiting settles those that already hold, whose grant or reply was lost,
 // and those that barge or pass a foreign turn. It returns the others.
-func (s *step) stillWaiting(line []ticket) []ticket {
-	waiting := line[:0]
-	for _, t := range line {
+func (s *step) stillWaiting(candidates []ticket) []ticket {
+	waiting := candidates[:0]
+	for _, t := range candidates {
 		switch lease, holds := s.leaseOf(t.value); {
 		case holds && t.flags.Has(wire.Whole):
 			lease = max(lease+1, t.ttl)
@@ -144,24 +144,24 @@ func (s *step) changesNothing(own *ticket, waiting []ticket) bool {
 
 // serve grants in order of place until somebody must wait, and returns what is left
 // of the line. The line stands in for the ticket of the channel except.
-func (s *step) serve(line []ticket, except string) []ticket {
+func (s *step) serve(candidates []ticket, except string) []ticket {
 	for !s.foreignTurn && (!s.taken || s.members() > 0) {
 		switch first := s.oldest(except); {
-		case len(line) > 0 && (first == nil || line[0].place < first.place):
-			if line[0].flags.Has(wire.Placeholder) || !s.admits(&line[0]) {
-				return line
+		case len(candidates) > 0 && (first == nil || candidates[0].place < first.place):
+			if candidates[0].flags.Has(wire.Placeholder) || !s.admits(&candidates[0]) {
+				return candidates
 			}
-			s.grantInReply(&line[0])
-			line = line[1:]
+			s.grantInReply(&candidates[0])
+			candidates = candidates[1:]
 		case first != nil && first.flags.Has(wire.Placeholder) && !s.taken:
 			s.remove(first)
 		case first != nil && !first.flags.Has(wire.Placeholder) && s.admits(first):
 			s.grantByMessage(*first)
 		default:
-			return line
+			return candidates
 		}
 	}
-	return line
+	return candidates
 }
 
 // shortLease ends with the ticket's life, so that any number of dead waiters delay

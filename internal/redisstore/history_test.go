@@ -102,7 +102,7 @@ func (h *history) handOff(key string, a *actor) {
 	h.stores.both("del "+key, func(s testStore) { s.del(key) })
 	claim := func(from *actor) string {
 		r := &wire.Request{Verb: wire.Claim, Key: key}
-		h.speak(from, r)
+		h.attachCandidates(from, r)
 		h.stampAndSend(from, r)
 		return r.Line[0].Value
 	}
@@ -120,7 +120,7 @@ func (h *history) send(key string, a *actor) {
 	switch n := h.IntN(100); {
 	case n < 48:
 		r.Verb = wire.Claim
-		h.speak(a, r)
+		h.attachCandidates(a, r)
 		first := &r.Line[0]
 		r.LikelyFree = len(r.Line) == 1 && first.Mode == wire.Exclusive && first.Flags == wire.Whole
 	case n < 78:
@@ -162,7 +162,7 @@ func (h *history) release(a *actor, r *wire.Request, subject string) {
 	case h.chance(25):
 		r.Life = h.span()
 	default:
-		h.speak(a, r)
+		h.attachCandidates(a, r)
 	}
 }
 
@@ -214,8 +214,8 @@ func modeOf(value string) wire.Mode {
 	return wire.Exclusive
 }
 
-// speak gives r a line of distinct callers.
-func (h *history) speak(a *actor, r *wire.Request) {
+// attachCandidates gives r a line of distinct callers.
+func (h *history) attachCandidates(a *actor, r *wire.Request) {
 	r.Filing, r.Life = wire.Replace, h.span()
 	if !h.plain && h.chance(30) {
 		r.Slack = 700 * time.Microsecond

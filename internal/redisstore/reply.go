@@ -35,10 +35,10 @@ func (l *list) int() int64     { return next[int64](l) }
 func (l *list) string() string { return next[string](l) }
 func (l *list) list() list     { return list{items: next[[]any](l), bad: l.bad} }
 
-// ticket reads an index into line, counted from 1.
-func (l *list) ticket(line []wire.Ticket) (wire.Ticket, bool) {
-	if i := l.int(); i >= 1 && i <= int64(len(line)) {
-		return line[i-1], true
+// candidate reads an index into line, counted from 1.
+func (l *list) candidate(candidates []wire.Ticket) (wire.Ticket, bool) {
+	if i := l.int(); i >= 1 && i <= int64(len(candidates)) {
+		return candidates[i-1], true
 	}
 	return wire.Ticket{}, false
 }

@@ -60,12 +60,12 @@ type draft struct {
 }
 
 // request takes a microsecond, so that callers have an order.
-func (s *scene) request(verb wire.Verb, subject string, line ...string) draft {
+func (s *scene) request(verb wire.Verb, subject string, candidates ...string) draft {
 	d := draft{scene: s, Request: &wire.Request{Verb: verb, Key: sceneKey, Life: 3 * time.Second}}
 	if subject != "" {
 		d.from, d.Value, d.Mode = s.lockerOf(subject), valueOf(subject), kindOf(subject)
 	}
-	for _, text := range line {
+	for _, text := range candidates {
 		s.wait(time.Microsecond)
 		name, letters, _ := strings.Cut(text, "/")
 		d.from, d.Filing = s.lockerOf(name), wire.Replace
@@ -82,10 +82,10 @@ func (s *scene) request(verb wire.Verb, subject string, line ...string) draft {
 	return d
 }
 
-func (s *scene) claim(line ...string) draft { return s.request(wire.Claim, "", line...) }
+func (s *scene) claim(candidates ...string) draft { return s.request(wire.Claim, "", candidates...) }
 
-func (s *scene) release(subject string, line ...string) draft {
-	return s.request(wire.Release, subject, line...)
+func (s *scene) release(subject string, candidates ...string) draft {
+	return s.request(wire.Release, subject, candidates...)
 }
 
 func (s *scene) takeOver(victim, taker string) draft {

@@ -85,14 +85,14 @@ func (e *exchange) readStep(o *wire.Outcome) bool {
 	}
 	in := readList(e.call.Val())
 	o.Held, o.Holder, o.Retry = in.int() == 1, in.string(), wire.RetryAfter(in.int())
-	if filed, ok := in.ticket(r.Line); ok {
+	if filed, ok := in.candidate(r.Line); ok {
 		o.Filed = filed.Value
 	}
 	if len(in.items) == 1 {
 		o.Crowd = int(in.int())
 	}
 	for in.more() {
-		t, ok := in.ticket(r.Line)
+		t, ok := in.candidate(r.Line)
 		if !ok {
 			return false
 		}
