@@ -18,19 +18,19 @@ func (q *queue) exists() bool { return len(q.tickets) > 0 || q.fence != 0 || q.t
 
 // A ticket is one waiter, in the queue or in the line of a request.
 type ticket struct {
-	channel        string
-	place, behind  int64 // microseconds
-	filed, expires int64
-	stamp          wire.Time
-	ttl            int64
-	limit          wire.Mode
-	flags          wire.Flags
-	value          string
+	channel             string
+	place, behind       int64 // microseconds
+	enqueuedAt, expires int64
+	stamp               wire.Time
+	ttl                 int64
+	limit               wire.Mode
+	flags               wire.Flags
+	value               string
 }
 
 // compareTickets orders tickets by place. It breaks ties much as their text sorts in the scripts.
 func compareTickets(a, b *ticket) int {
-	return cmp.Or(cmp.Compare(a.place, b.place), cmp.Compare(a.behind, b.behind), cmp.Compare(a.filed, b.filed),
+	return cmp.Or(cmp.Compare(a.place, b.place), cmp.Compare(a.behind, b.behind), cmp.Compare(a.enqueuedAt, b.enqueuedAt),
 		cmp.Compare(a.expires, b.expires), cmp.Compare(a.stamp, b.stamp), cmp.Compare(a.channel, b.channel))
 }
 
@@ -38,15 +38,15 @@ func compareTickets(a, b *ticket) int {
 func (s *step) ticketOf(channel string) *ticket {
 	t := s.queue.tickets[channel]
 	if t != nil && t.expires <= s.now {
-		s.remove(t)
+		s.dequeue(t)
 		return nil
 	}
 	return t
 }
 
-func (s *step) remove(t *ticket) { delete(s.queue.tickets, t.channel) }
+func (s *step) dequeue(t *ticket) { delete(s.queue.tickets, t.channel) }
 
-func (s *step) file(t ticket) {
+func (s *step) enqueue(t ticket) {
 	s.keepQueue(t.expires)
 	if s.queue.tickets == nil {
 		s.queue.tickets = make(map[string]*ticket)
@@ -62,7 +62,7 @@ func (s *step) keepQueue(until int64) {
 // withdraw removes a locker's ticket if it is that of value.
 func (s *step) withdraw(channel, value string) {
 	if t := s.ticketOf(channel); t != nil && t.value == value {
-		s.remove(t)
+		s.dequeue(t)
 	}
 }
 

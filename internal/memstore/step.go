@@ -92,7 +92,7 @@ func (s *step) readCandidates(own *ticket) []ticket {
 	for i, in := range slices.Backward(r.Line) {
 		t := ticket{
 			channel: s.from.Channel, place: max(s.nowUS-s.from.Sent.Sub(in.Since).Microseconds(), 0), behind: behind,
-			filed: s.now, expires: s.now + r.Life.Milliseconds(), stamp: r.Stamp,
+			enqueuedAt: s.now, expires: s.now + r.Life.Milliseconds(), stamp: r.Stamp,
 			ttl: in.TTL.Milliseconds(), limit: in.Mode, flags: in.Flags, value: in.Value,
 		}
 		if own != nil && own.value == t.value && !own.flags.Has(wire.Placeholder) {
@@ -154,7 +154,7 @@ func (s *step) serve(candidates []ticket, except string) []ticket {
 			s.grantInReply(&candidates[0])
 			candidates = candidates[1:]
 		case first != nil && first.flags.Has(wire.Placeholder) && !s.taken:
-			s.remove(first)
+			s.dequeue(first)
 		case first != nil && !first.flags.Has(wire.Placeholder) && s.admits(first):
 			s.grantByMessage(*first)
 		default:
@@ -191,21 +191,21 @@ func (s *step) grantInReply(t *ticket) {
 // next waiter is not known here, so a placeholder keeps later tickets back until it says.
 func (s *step) grantByMessage(t ticket) {
 	lease := s.shortLease(&t)
-	s.remove(&t)
+	s.dequeue(&t)
 	s.seat(&t, lease)
 	s.post(t.channel, wire.Message{
-		Kind: wire.Granted, Stamp: t.stamp, Lease: wire.Milliseconds(s.now - t.filed + lease), Fence: s.mint(&t), Value: t.value,
+		Kind: wire.Granted, Stamp: t.stamp, Lease: wire.Milliseconds(s.now - t.enqueuedAt + lease), Fence: s.mint(&t), Value: t.value,
 	})
 	if t.limit != wire.Exclusive {
 		t.place, t.flags = t.behind, wire.Placeholder
-		s.file(t)
+		s.enqueue(t)
 	}
 }
 
 func (s *step) replaceTicket(own *ticket, waiting []ticket) {
 	if len(waiting) == 0 || waiting[0].flags.Has(wire.Unfiled) {
 		if own != nil && (len(waiting) == 0 || waiting[0].value != own.value) {
-			s.remove(own)
+			s.dequeue(own)
 		}
 		return
 	}
@@ -216,7 +216,7 @@ func (s *step) replaceTicket(own *ticket, waiting []ticket) {
 		t.flags &= wire.Fenced
 		s.outcome.Filed = t.value
 	}
-	s.file(t)
+	s.enqueue(t)
 }
 
 // finish tells waiters of what will end with no message: a minimum hold, a lease,

@@ -52,7 +52,7 @@ func (t *ticket) holdsBack(nested *ticket) bool {
 	if !t.limit.Mixes(nested.limit) || t.flags.Has(wire.Placeholder) {
 		return t.place <= nested.place
 	}
-	writerBehindReader := t.limit == wire.Shared && t.behind < t.filed*1000
+	writerBehindReader := t.limit == wire.Shared && t.behind < t.enqueuedAt*1000
 	return writerBehindReader && t.behind <= nested.place
 }
 

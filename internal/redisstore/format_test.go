@@ -96,8 +96,8 @@ func (p peer) release(rest time.Duration) {
 	}
 }
 
-// file writes the peer's ticket, with a field from the future beside it.
-func (p peer) file(limit int, flags string) {
+// enqueue writes the peer's ticket, with a field from the future beside it.
+func (p peer) enqueue(limit int, flags string) {
 	now := p.Time(p.Context()).Val()
 	ticket := fmt.Sprintf("%d %d %d %d 4242 9000 %d %s %s",
 		now.UnixMicro()-5, now.UnixMicro()-1, now.UnixMilli(), now.UnixMilli()+60000, limit, flags, theirValue)
@@ -158,7 +158,7 @@ func TestFormatOfOurTicketAndTheirGrant(t *testing.T) {
 func TestFormatOfOurGrantAndEviction(t *testing.T) {
 	withPeer(t, func(p peer) {
 		p.claim(wire.Exclusive, wire.Whole)
-		p.file(1, "f")
+		p.enqueue(1, "f")
 		p.release(0)
 		p.hears(`grant 4242 \d{4,5} \d{16} 14 ` + pinnedKey + theirValue)
 		p.matches(p.Get(p.Context(), pinnedKey).Val(), theirValue)
@@ -175,7 +175,7 @@ func TestFormatOfGroupsAndPlaceholders(t *testing.T) {
 	for limit, marker := range map[int]string{0: "weblock:shared", 2: "weblock:limited"} {
 		withPeer(t, func(p peer) {
 			p.claim(wire.Exclusive, wire.Whole)
-			p.file(limit, "-")
+			p.enqueue(limit, "-")
 			p.release(0)
 			p.hears(`grant 4242 \d+ 0 14 ` + pinnedKey + theirValue)
 			p.matches(p.Get(p.Context(), pinnedKey).Val(), marker)
@@ -191,7 +191,7 @@ func TestFormatOfGroupsAndPlaceholders(t *testing.T) {
 func TestFormatOfAMinimumHold(t *testing.T) {
 	withPeer(t, func(p peer) {
 		p.claim(wire.Exclusive, wire.Whole)
-		p.file(1, "-")
+		p.enqueue(1, "-")
 		p.release(time.Hour)
 		p.hears(`changed 0 0 0 14 ` + pinnedKey)
 		p.matches(p.Get(p.Context(), pinnedKey).Val(), ourValue+`:rest=\d{13}`)
