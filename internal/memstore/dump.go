@@ -49,7 +49,7 @@ func (g *group) dump() (members []string) {
 func (q *queue) dump() (fields []string) {
 	for t := range maps.Values(q.tickets) {
 		fields = append(fields, fmt.Sprintf("%s %d %d %d %d %d %d %d %v %s",
-			t.channel, t.place, t.behind, t.enqueuedAt, t.expires, int64(t.stamp), t.ttl, t.limit, t.flags, t.value))
+			t.channel, t.position, t.nextPosition, t.enqueuedAt, t.expiresAt, int64(t.sentAt), t.ttl, t.limit, t.flags, t.value))
 	}
 	if q.fence != 0 {
 		fields = append(fields, fmt.Sprint("fence ", q.fence))

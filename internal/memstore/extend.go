@@ -36,8 +36,8 @@ func (s *step) swap() {
 	s.set(holder, left)
 	s.outcome.Held, s.outcome.Left, s.outcome.Surveyed = true, wire.Milliseconds(left), true
 	for channel, t := range s.queue.tickets {
-		if channel != s.from.Channel && t.expires > s.now {
-			s.outcome.Rival = max(s.outcome.Rival, time.Duration(s.nowUS-t.place)*time.Microsecond)
+		if channel != s.from.Channel && t.expiresAt > s.now {
+			s.outcome.Rival = max(s.outcome.Rival, time.Duration(s.nowUS-t.position)*time.Microsecond)
 		}
 	}
 }

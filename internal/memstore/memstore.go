@@ -191,8 +191,8 @@ func (s *Store) Inspect(now Micros, name string) wire.State {
 		state.Holders[0].Parked = l.parked(now.millis())
 	}
 	for _, t := range slices.SortedFunc(maps.Values(l.queue.tickets), compareTickets) {
-		if t.expires > now.millis() && !t.flags.Has(wire.Placeholder) {
-			state.Waiters = append(state.Waiters, wire.Entry{Value: t.value, Time: time.Duration(int64(now)-t.place) * time.Microsecond})
+		if t.expiresAt > now.millis() && !t.flags.Has(wire.Placeholder) {
+			state.Waiters = append(state.Waiters, wire.Entry{Value: t.value, Time: time.Duration(int64(now)-t.position) * time.Microsecond})
 		}
 	}
 	return state

@@ -233,7 +233,7 @@ func (s *step) leaveHold() bool {
 	if s.request.Filing == wire.Keep {
 		except = ""
 	}
-	if first := s.oldest(except); first != nil && first.expires > s.expires {
+	if first := s.oldest(except); first != nil && first.expiresAt > s.expires {
 		s.post(first.channel, wire.Message{Kind: wire.Changed})
 	}
 	return held

@@ -18,26 +18,26 @@ func (q *queue) exists() bool { return len(q.tickets) > 0 || q.fence != 0 || q.t
 
 // A ticket is one waiter, in the queue or in the line of a request.
 type ticket struct {
-	channel             string
-	place, behind       int64 // microseconds
-	enqueuedAt, expires int64
-	stamp               wire.Time
-	ttl                 int64
-	limit               wire.Mode
-	flags               wire.Flags
-	value               string
+	channel                string
+	position, nextPosition int64 // microseconds
+	enqueuedAt, expiresAt  int64
+	sentAt                 wire.Time
+	ttl                    int64
+	limit                  wire.Mode
+	flags                  wire.Flags
+	value                  string
 }
 
 // compareTickets orders tickets by place. It breaks ties much as their text sorts in the scripts.
 func compareTickets(a, b *ticket) int {
-	return cmp.Or(cmp.Compare(a.place, b.place), cmp.Compare(a.behind, b.behind), cmp.Compare(a.enqueuedAt, b.enqueuedAt),
-		cmp.Compare(a.expires, b.expires), cmp.Compare(a.stamp, b.stamp), cmp.Compare(a.channel, b.channel))
+	return cmp.Or(cmp.Compare(a.position, b.position), cmp.Compare(a.nextPosition, b.nextPosition), cmp.Compare(a.enqueuedAt, b.enqueuedAt),
+		cmp.Compare(a.expiresAt, b.expiresAt), cmp.Compare(a.sentAt, b.sentAt), cmp.Compare(a.channel, b.channel))
 }
 
 // ticketOf returns a locker's ticket, or nil if it has none that is alive.
 func (s *step) ticketOf(channel string) *ticket {
 	t := s.queue.tickets[channel]
-	if t != nil && t.expires <= s.now {
+	if t != nil && t.expiresAt <= s.now {
 		s.dequeue(t)
 		return nil
 	}
@@ -47,7 +47,7 @@ func (s *step) ticketOf(channel string) *ticket {
 func (s *step) dequeue(t *ticket) { delete(s.queue.tickets, t.channel) }
 
 func (s *step) enqueue(t ticket) {
-	s.keepQueue(t.expires)
+	s.keepQueue(t.expiresAt)
 	if s.queue.tickets == nil {
 		s.queue.tickets = make(map[string]*ticket)
 	}
@@ -67,7 +67,7 @@ func (s *step) withdraw(channel, value string) {
 }
 
 func (s *step) removeDead() {
-	maps.DeleteFunc(s.queue.tickets, func(_ string, t *ticket) bool { return t.expires <= s.now })
+	maps.DeleteFunc(s.queue.tickets, func(_ string, t *ticket) bool { return t.expiresAt <= s.now })
 }
 
 // oldest returns the live ticket with the earliest place, but for one channel's.
@@ -79,7 +79,7 @@ func (s *step) oldest(except string) *ticket {
 			best = t
 		}
 	}
-	if best != nil && best.expires <= s.now {
+	if best != nil && best.expiresAt <= s.now {
 		s.removeDead()
 		return s.oldest(except)
 	}
@@ -92,7 +92,7 @@ func (s *step) mint(t *ticket) int64 {
 	if !t.flags.Has(wire.Fenced) {
 		return 0
 	}
-	s.keepQueue(t.expires)
+	s.keepQueue(t.expiresAt)
 	s.queue.fence = max(s.queue.fence+1, s.nowUS)
 	return s.queue.fence
 }

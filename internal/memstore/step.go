@@ -44,7 +44,7 @@ func (s *step) run() {
 	}
 	waiting := s.stillWaiting(s.readCandidates(own))
 	switch {
-	case r.Filing != wire.Replace || own != nil && own.stamp > r.Stamp:
+	case r.Filing != wire.Replace || own != nil && own.sentAt > r.Stamp:
 		s.serve(nil, "") // the request does not speak for its locker, or a later one already has
 	case r.Verb == wire.Claim && !expired && s.changesNothing(own, waiting):
 		s.replaceTicket(own, waiting)
@@ -88,22 +88,22 @@ func (s *step) tookOver() bool { return s.request.Verb == wire.Takeover && s.out
 func (s *step) readCandidates(own *ticket) []ticket {
 	r := s.request
 	candidates := make([]ticket, len(r.Line))
-	behind := s.nowUS
+	nextPosition := s.nowUS
 	for i, in := range slices.Backward(r.Line) {
 		t := ticket{
-			channel: s.from.Channel, place: max(s.nowUS-s.from.Sent.Sub(in.Since).Microseconds(), 0), behind: behind,
-			enqueuedAt: s.now, expires: s.now + r.Life.Milliseconds(), stamp: r.Stamp,
+			channel: s.from.Channel, position: max(s.nowUS-s.from.Sent.Sub(in.Since).Microseconds(), 0), nextPosition: nextPosition,
+			enqueuedAt: s.now, expiresAt: s.now + r.Life.Milliseconds(), sentAt: r.Stamp,
 			ttl: in.TTL.Milliseconds(), limit: in.Mode, flags: in.Flags, value: in.Value,
 		}
 		if own != nil && own.value == t.value && !own.flags.Has(wire.Placeholder) {
-			t.place = min(t.place, own.place)
+			t.position = min(t.position, own.position)
 		}
 		if t.limit > wire.Exclusive {
-			t.behind += r.Slack.Microseconds()
+			t.nextPosition += r.Slack.Microseconds()
 		}
 		// Readers need no order among themselves, so what is behind one is the next that it excludes.
 		if t.limit != wire.Shared || t.flags.Has(wire.Placeholder) {
-			behind = t.place
+			nextPosition = t.position
 		}
 		candidates[i] = t
 	}
@@ -147,7 +147,7 @@ func (s *step) changesNothing(own *ticket, waiting []ticket) bool {
 func (s *step) serve(candidates []ticket, except string) []ticket {
 	for !s.foreignTurn && (!s.taken || s.members() > 0) {
 		switch first := s.oldest(except); {
-		case len(candidates) > 0 && (first == nil || candidates[0].place < first.place):
+		case len(candidates) > 0 && (first == nil || candidates[0].position < first.position):
 			if candidates[0].flags.Has(wire.Placeholder) || !s.admits(&candidates[0]) {
 				return candidates
 			}
@@ -166,7 +166,7 @@ func (s *step) serve(candidates []ticket, except string) []ticket {
 
 // shortLease ends with the ticket's life, so that any number of dead waiters delay
 // the queue by one ticket's life at most.
-func (s *step) shortLease(t *ticket) int64 { return min(t.ttl, t.expires-s.now) }
+func (s *step) shortLease(t *ticket) int64 { return min(t.ttl, t.expiresAt-s.now) }
 
 func (s *step) report(t *ticket, lease int64) {
 	s.outcome.Grants = append(s.outcome.Grants, wire.Grant{
@@ -194,10 +194,10 @@ func (s *step) grantByMessage(t ticket) {
 	s.dequeue(&t)
 	s.seat(&t, lease)
 	s.post(t.channel, wire.Message{
-		Kind: wire.Granted, Stamp: t.stamp, Lease: wire.Milliseconds(s.now - t.enqueuedAt + lease), Fence: s.mint(&t), Value: t.value,
+		Kind: wire.Granted, Stamp: t.sentAt, Lease: wire.Milliseconds(s.now - t.enqueuedAt + lease), Fence: s.mint(&t), Value: t.value,
 	})
 	if t.limit != wire.Exclusive {
-		t.place, t.flags = t.behind, wire.Placeholder
+		t.position, t.flags = t.nextPosition, wire.Placeholder
 		s.enqueue(t)
 	}
 }
@@ -244,13 +244,13 @@ func (s *step) finish(waiting []ticket) {
 	}
 	if s.members() > 0 && len(waiting) > 0 && s.admits(&waiting[0]) {
 		if front := s.oldest(""); front != nil {
-			sooner(front.expires - s.now)
+			sooner(front.expiresAt - s.now)
 		}
 	}
 	s.outcome.Holder, s.outcome.Retry = holder, wire.RetryAfter(retry)
 	if s.request.Verb == wire.Claim && s.outcome.Filed != "" && len(s.outcome.Grants) == 0 {
 		for _, t := range s.queue.tickets {
-			if t.expires > s.now {
+			if t.expiresAt > s.now {
 				s.outcome.Crowd++
 			}
 		}
@@ -262,14 +262,14 @@ func (s *step) finish(waiting []ticket) {
 func (s *step) keepResting(ends int64) {
 	if s.request.Verb == wire.Claim { // it can only have added the sender's ticket
 		if own := s.ticketOf(s.from.Channel); own != nil {
-			s.expires = max(s.expires, own.expires)
+			s.expires = max(s.expires, own.expiresAt)
 		}
 		return
 	}
 	s.expires = ends
 	for _, channel := range slices.Sorted(maps.Keys(s.queue.tickets)) {
 		if t := s.ticketOf(channel); t != nil {
-			s.expires = max(s.expires, t.expires)
+			s.expires = max(s.expires, t.expiresAt)
 			if s.request.Rest > 0 && s.outcome.Held {
 				s.post(channel, wire.Message{Kind: wire.Changed})
 			}

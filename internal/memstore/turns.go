@@ -50,10 +50,10 @@ func (s *step) entersNested(t *ticket) bool {
 // and that cannot hold together with it.
 func (t *ticket) holdsBack(nested *ticket) bool {
 	if !t.limit.Mixes(nested.limit) || t.flags.Has(wire.Placeholder) {
-		return t.place <= nested.place
+		return t.position <= nested.position
 	}
-	writerBehindReader := t.limit == wire.Shared && t.behind < t.enqueuedAt*1000
-	return writerBehindReader && t.behind <= nested.place
+	writerBehindReader := t.limit == wire.Shared && t.nextPosition < t.enqueuedAt*1000
+	return writerBehindReader && t.nextPosition <= nested.position
 }
 
 // endTurns returns in how many milliseconds to look again, or -1. Neither the end

@@ -28,9 +28,9 @@ type history struct {
 
 type actor struct {
 	locker
-	signer    *wire.Signer
-	lastStamp wire.Time
-	callers   []wire.Ticket // its latest
+	signer     *wire.Signer
+	lastSentAt wire.Time
+	callers    []wire.Ticket // its latest
 }
 
 type sentRequest struct {
@@ -103,14 +103,14 @@ func (h *history) handOff(key string, a *actor) {
 	claim := func(from *actor) string {
 		r := &wire.Request{Verb: wire.Claim, Key: key}
 		h.attachCandidates(from, r)
-		h.stampAndSend(from, r)
+		h.sendNow(from, r)
 		return r.Line[0].Value
 	}
 	holder := claim(a)
 	claim(oneOf(h, h.actors...))
 	r := &wire.Request{Key: key}
 	h.release(a, r, holder)
-	h.stampAndSend(a, r)
+	h.sendNow(a, r)
 }
 
 func (h *history) send(key string, a *actor) {
@@ -140,12 +140,12 @@ func (h *history) send(key string, a *actor) {
 	default:
 		r.Verb = wire.Probe
 	}
-	h.stampAndSend(a, r)
+	h.sendNow(a, r)
 }
 
-func (h *history) stampAndSend(a *actor, r *wire.Request) {
-	a.lastStamp = max(a.clock(h.stores.model.now), a.lastStamp+1)
-	r.Stamp = a.lastStamp
+func (h *history) sendNow(a *actor, r *wire.Request) {
+	a.lastSentAt = max(a.clock(h.stores.model.now), a.lastSentAt+1)
+	r.Stamp = a.lastSentAt
 	h.sent = append(h.sent, sentRequest{a.locker, r})
 	if h.chance(95) { // or it is delayed, and may come as a repeat does
 		h.stores.apply(a.locker, r)

@@ -34,7 +34,7 @@ func (h *history) partyRequest(key string, a *actor) {
 	default:
 		r.TTL, r.Rest = oneOf(h, 0, h.span()), oneOf(h, 0, 0, h.span())
 	}
-	h.stampAndSend(a, r)
+	h.sendNow(a, r)
 }
 
 // TestTheRecordOfParties pins the stored format, which lockers of other releases must be able to read.
