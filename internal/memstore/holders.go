@@ -7,12 +7,12 @@ import (
 	"github.com/weblock/weblock/internal/wire"
 )
 
-const restField = ":rest="
+const minHoldField = ":rest="
 
-// restEnd returns when a value under a minimum hold stops counting, or 0.
-func restEnd(value string) int64 {
+// minHoldEnd returns when a value under a minimum hold stops counting, or 0.
+func minHoldEnd(value string) int64 {
 	last := value[max(strings.LastIndexByte(value, ':'), 0):]
-	if text, ok := strings.CutPrefix(last, restField); ok && strings.HasPrefix(value, "locked:host=") {
+	if text, ok := strings.CutPrefix(last, minHoldField); ok && strings.HasPrefix(value, "locked:host=") {
 		ends, _ := strconv.ParseUint(text, 10, 63)
 		return int64(ends)
 	}
@@ -35,7 +35,7 @@ func (s *step) free() { s.taken, s.holder = false, "" }
 
 // dropExpired removes holders whose time is up, and reports whether there were any.
 func (s *step) dropExpired() bool {
-	if ends := restEnd(s.holder); ends != 0 && ends <= s.now {
+	if ends := minHoldEnd(s.holder); ends != 0 && ends <= s.now {
 		s.free()
 		return true
 	}
@@ -113,14 +113,14 @@ func (s *step) expireWithGroup() {
 	s.groupExpires = s.expires
 }
 
-// rest changes the value, so that no late release or renewal can touch the minimum hold.
-func (s *step) rest(value string, ms int64) {
-	s.set(value+restField+strconv.FormatInt(s.now+ms, 10), ms)
+// startMinHold changes the value, so that no late release or renewal can touch the minimum hold.
+func (s *step) startMinHold(value string, ms int64) {
+	s.set(value+minHoldField+strconv.FormatInt(s.now+ms, 10), ms)
 }
 
 // firstOut returns the holder that expires first, and in how many milliseconds, or -1.
 func (s *step) firstOut() (string, int64) {
-	switch ends := restEnd(s.holder); {
+	switch ends := minHoldEnd(s.holder); {
 	case s.members() > 0:
 		return s.group.members[0].value, s.group.members[0].expires - s.now
 	case !s.taken:

@@ -176,16 +176,16 @@ func (s *Store) Inspect(now Micros, name string) wire.State {
 	held := func(value string, until int64) {
 		state.Holders = append(state.Holders, wire.Entry{Value: value, Time: wire.Milliseconds(until - now.millis())})
 	}
-	switch restEnds := restEnd(l.holder); {
+	switch minHoldEndsAt := minHoldEnd(l.holder); {
 	case l.grouped() && len(l.group.members) > 0:
 		for _, m := range l.group.members {
 			if m.expires > now.millis() {
 				held(m.value, m.expires)
 			}
 		}
-	case restEnds > now.millis():
-		held(l.holder, restEnds)
-	case l.taken && restEnds == 0:
+	case minHoldEndsAt > now.millis():
+		held(l.holder, minHoldEndsAt)
+	case l.taken && minHoldEndsAt == 0:
 		held(l.holder, l.expires)
 		state.Holders[0].Resting = l.onlyMinHold(now.millis())
 		state.Holders[0].Parked = l.parked(now.millis())

@@ -57,7 +57,7 @@ func (s *step) run() {
 
 func (s *step) dropSubject() {
 	r, subject := s.request, s.request.Value
-	if r.Verb == wire.Claim || r.Verb == wire.Takeover && (s.grouped() || restEnd(s.holder) != 0) {
+	if r.Verb == wire.Claim || r.Verb == wire.Takeover && (s.grouped() || minHoldEnd(s.holder) != 0) {
 		return
 	}
 	channel := s.from.Channel
@@ -74,7 +74,7 @@ func (s *step) dropSubject() {
 		return
 	}
 	if r.Verb == wire.Release && r.Rest > 0 {
-		s.rest(subject, wire.MillisecondsUp(r.Rest))
+		s.startMinHold(subject, wire.MillisecondsUp(r.Rest))
 	} else if r.Verb != wire.Release && channel != "" {
 		s.post(channel, wire.Message{Kind: wire.Evicted, Value: subject})
 	}
@@ -222,8 +222,8 @@ func (s *step) replaceTicket(own *ticket, waiting []ticket) {
 // finish tells waiters of what will end with no message: a minimum hold, a lease,
 // a gap, or a dead ticket in front.
 func (s *step) finish(waiting []ticket) {
-	if ends := restEnd(s.holder); ends != 0 {
-		s.keepResting(ends)
+	if ends := minHoldEnd(s.holder); ends != 0 {
+		s.keepKeyForWaiters(ends)
 	}
 	if s.gapBegins {
 		if first := s.oldest(""); first != nil {
@@ -257,9 +257,9 @@ func (s *step) finish(waiting []ticket) {
 	}
 }
 
-// keepResting makes a resting key outlive its rest while anybody is queued, so
+// keepKeyForWaiters makes a resting key outlive its rest while anybody is queued, so
 // that it passes to the oldest ticket and not to whoever sends SET NX first.
-func (s *step) keepResting(ends int64) {
+func (s *step) keepKeyForWaiters(ends int64) {
 	if s.request.Verb == wire.Claim { // it can only have added the sender's ticket
 		if own := s.ticketOf(s.from.Channel); own != nil {
 			s.expires = max(s.expires, own.expiresAt)

@@ -89,9 +89,9 @@ func (p peer) claim(mode wire.Mode, flags wire.Flags) wire.Outcome {
 	return p.send(ourClaim(mode, flags))
 }
 
-func (p peer) release(rest time.Duration) {
+func (p peer) release(minHold time.Duration) {
 	p.Helper()
-	if o := p.send(&wire.Request{Verb: wire.Release, Key: pinnedKey, Value: ourValue, Mode: wire.Exclusive, Rest: rest}); !o.Held {
+	if o := p.send(&wire.Request{Verb: wire.Release, Key: pinnedKey, Value: ourValue, Mode: wire.Exclusive, Rest: minHold}); !o.Held {
 		p.Fatalf("release: %+v", o)
 	}
 }

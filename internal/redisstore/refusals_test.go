@@ -56,7 +56,7 @@ func TestAMinimumHoldThatFailsKeepsTheKeyTaken(t *testing.T) {
 	s := newScene(t, store)
 	s.claim("ax/w").gives("ax wins 10s")
 	store.do("acl", "setuser", "locker", "-set")
-	s.rest("ax", time.Second).fails()
+	s.releaseWithMinHold("ax", time.Second).fails()
 	s.has("ax 10s;")
 }
 
@@ -89,7 +89,7 @@ func TestAFullServerStillPassesALockOn(t *testing.T) {
 	whileFull(s.takeOver("bx2", "cx"), "held, cx wins 10s, evicted to b")
 	s.giveToken("cx")
 	whileFull(s.request(wire.Evict, "cx"), "held, grant ax3 3s, evicted to c")
-	whileFull(s.rest("ax3", time.Second), "held")
+	whileFull(s.releaseWithMinHold("ax3", time.Second), "held")
 
 	s = newScene(t, store)
 	s.turns = wire.Turns{Every: time.Second, Gap: time.Millisecond}

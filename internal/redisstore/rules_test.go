@@ -79,7 +79,7 @@ var rules = map[string]func(*scene){
 	},
 	"a rest keeps the key": func(s *scene) {
 		s.claim("ax/w").gives("ax wins 10s")
-		s.rest("ax", time.Second).gives("held")
+		s.releaseWithMinHold("ax", time.Second).gives("held")
 		s.release("ax").gives("")
 		s.raise(wire.Extend, "ax", time.Minute).gives("")
 		s.has("ax:rest 1s;")
@@ -87,7 +87,7 @@ var rules = map[string]func(*scene){
 	"a rest passes to the oldest": func(s *scene) {
 		s.claim("ax/w").gives("ax wins 10s")
 		s.claim("bx").gives("bx filed")
-		s.rest("ax", time.Second).gives("held, changed to b")
+		s.releaseWithMinHold("ax", time.Second).gives("held, changed to b")
 		s.lives("lock 3000, queue 3000")
 		s.wait(500 * time.Millisecond)
 		s.equal(s.claim("cx").gives("cx filed").Retry, "501ms")
@@ -112,7 +112,7 @@ var rules = map[string]func(*scene){
 		s.claim("as/w").gives("as wins 10s")
 		s.takeOver("as", "bx").gives("")
 		s.release("as", "ax").gives("held, ax wins 3s")
-		s.rest("ax", time.Second).gives("held")
+		s.releaseWithMinHold("ax", time.Second).gives("held")
 		resting := s.store.inspect(sceneKey).Holders[0].Value
 		s.takeOver("ax", "bx").with(func(r *wire.Request) { r.Value = resting }).gives("")
 	},

@@ -96,7 +96,7 @@ func (s *scene) raise(verb wire.Verb, subject string, ttl time.Duration) draft {
 	return s.request(verb, subject).with(func(r *wire.Request) { r.TTL = ttl })
 }
 
-func (s *scene) rest(subject string, d time.Duration) draft {
+func (s *scene) releaseWithMinHold(subject string, d time.Duration) draft {
 	return s.release(subject).with(func(r *wire.Request) { r.Rest = d })
 }
 
