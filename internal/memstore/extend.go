@@ -20,13 +20,13 @@ func (s *step) extend() {
 	s.outcome.Held, s.outcome.Left = true, wire.Milliseconds(left)
 }
 
-// swap is extend for a relay run. It also stores the run's present holder, unless
+// updateRelay is extend for a relay run. It also stores the run's present holder, unless
 // a later swap has got here first, and finds the oldest ticket of another locker.
-func (s *step) swap() {
+func (s *step) updateRelay() {
 	r := s.request
-	run, passes, _ := wire.ParseRun(r.Value)
-	storedRun, storedPasses, ok := wire.ParseRun(s.holder)
-	if !ok || storedRun != run {
+	chain, passes, _ := wire.ParseRun(r.Value)
+	storedChain, storedPasses, ok := wire.ParseRun(s.holder)
+	if !ok || storedChain != chain {
 		return
 	}
 	holder, left := s.holder, max(s.expires-s.now, r.TTL.Milliseconds(), 1)
@@ -42,9 +42,9 @@ func (s *step) swap() {
 	}
 }
 
-// sameRun reports whether two values are of one relay run.
-func sameRun(a, b string) bool {
-	runA, _, okA := wire.ParseRun(a)
-	runB, _, okB := wire.ParseRun(b)
-	return okA && okB && runA == runB
+// sameRelayChain reports whether two values are of one relay run.
+func sameRelayChain(a, b string) bool {
+	chainA, _, okA := wire.ParseRun(a)
+	chainB, _, okB := wire.ParseRun(b)
+	return okA && okB && chainA == chainB
 }

@@ -121,7 +121,7 @@ func (s *Store) Apply(now Micros, from Sender, r *wire.Request) (wire.Outcome, [
 	case r.Verb == wire.Extend:
 		st.extend()
 	case r.Verb == wire.Swap:
-		st.swap()
+		st.updateRelay()
 	case r.LikelyFree && !l.taken && from.Turns == wire.Turns{}:
 		t := r.Line[0]
 		st.set(t.Value, t.TTL.Milliseconds())

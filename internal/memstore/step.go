@@ -67,7 +67,7 @@ func (s *step) dropSubject() {
 	if r.Verb == wire.Evict || r.Verb == wire.Release && r.Filing != wire.Keep {
 		s.withdraw(channel, subject)
 	}
-	if r.Verb != wire.Takeover && sameRun(subject, s.holder) {
+	if r.Verb != wire.Takeover && sameRelayChain(subject, s.holder) {
 		subject = s.holder
 	}
 	if s.outcome.Held = s.unseat(subject); !s.outcome.Held {

@@ -200,12 +200,12 @@ func TestFormatOfAMinimumHold(t *testing.T) {
 
 // The tests below pin what has been added to format 1. Release 1 must be able to ignore each.
 
-func TestFormatOfTriesAndRuns(t *testing.T) {
-	run := wire.NewSigner("new", 8, "0a").RunName(1)
+func TestFormatOfAttemptsAndRelayChains(t *testing.T) {
+	chain := wire.NewSigner("new", 8, "0a").RunName(1)
 	for got, want := range map[string]string{
-		wire.TryValue(ourValue, 12):                               ourValue + ":try=12",
-		wire.RunValue(ourValue, run, 0):                           ourValue + ":run=0a.1.0",
-		wire.RunValue(wire.RunValue(ourValue, "0a.2", 0), run, 3): ourValue + ":run=0a.1.3",
+		wire.TryValue(ourValue, 12):                                 ourValue + ":try=12",
+		wire.RunValue(ourValue, chain, 0):                           ourValue + ":run=0a.1.0",
+		wire.RunValue(wire.RunValue(ourValue, "0a.2", 0), chain, 3): ourValue + ":run=0a.1.3",
 	} {
 		if sig, ok := wire.ParseValue(got); got != want || !ok || sig.LockerID != "0a" {
 			t.Errorf("got %q, want %q", got, want)

@@ -182,8 +182,8 @@ func (h *history) subject(key string, a *actor) string {
 		return oneOf(h, h.caller(a).Value, h.caller(a).Value, wire.NoValue)
 	}
 	value := oneOf(h, holders...).Value
-	if run, _, ok := wire.ParseRun(value); ok && h.chance(60) {
-		return wire.RunValue(value, run, h.IntN(12))
+	if chain, _, ok := wire.ParseRun(value); ok && h.chance(60) {
+		return wire.RunValue(value, chain, h.IntN(12))
 	}
 	return value
 }
