@@ -115,9 +115,9 @@ func (s *Store) Apply(now Micros, from Sender, r *wire.Request) (wire.Outcome, [
 	switch {
 	case r.Verb == wire.Probe:
 	case r.Party != nil && r.Verb != wire.Release:
-		st.attend()
+		st.joinHold()
 	case r.Party != nil || r.Verb == wire.Evict || r.Verb == wire.Takeover:
-		st.depart()
+		st.leaveAndStep()
 	case r.Verb == wire.Extend:
 		st.extend()
 	case r.Verb == wire.Swap:

@@ -66,8 +66,8 @@ func (r *record) countLive(now int64) (count int, last int64) {
 	return count, last
 }
 
-// hasToken reports whether the lock is held under a token, and the record is that hold's.
-func (l *lock) hasToken() bool {
+// hasHoldToken reports whether the lock is held under a token, and the record is that hold's.
+func (l *lock) hasHoldToken() bool {
 	_, digest, ok := wire.ParseHold(l.holder)
 	return ok && digest == l.record.digest
 }
@@ -75,11 +75,11 @@ func (l *lock) hasToken() bool {
 // onlyMinHold reports whether nothing but its minimum hold keeps the key of a hold with a token taken.
 func (l *lock) onlyMinHold(now int64) bool {
 	live, _ := l.record.countLive(now)
-	return l.hasToken() && live == 0 && l.record.minHoldEnds > now
+	return l.hasHoldToken() && live == 0 && l.record.minHoldEnds > now
 }
 
 func (l *lock) parked(now int64) bool {
-	return l.hasToken() && !l.onlyMinHold(now) && !slices.ContainsFunc(l.record.entries, func(e entry) bool { return e.kind == holding && e.live(now) })
+	return l.hasHoldToken() && !l.onlyMinHold(now) && !slices.ContainsFunc(l.record.entries, func(e entry) bool { return e.kind == holding && e.live(now) })
 }
 
 // openHold reports whether the request's hold has the lock. A hold is founded only
@@ -87,7 +87,7 @@ func (l *lock) parked(now int64) bool {
 func (s *step) openHold() bool {
 	r, p := s.request, s.request.Party
 	if s.record.digest == p.Digest {
-		return s.hasToken()
+		return s.hasHoldToken()
 	}
 	earlier := s.record.before(p.Digest)
 	if !p.Founds || !s.taken || s.holder != r.Value || slices.Contains(earlier, p.Digest) {
@@ -101,9 +101,9 @@ func (s *step) openHold() bool {
 	return true
 }
 
-// park adds the request's parking, once. It takes the place of older ones that
+// addParking adds the request's parking, once. It takes the place of older ones that
 // end no later, since whoever finds it finds those too, and in a full record of all.
-func (s *step) park() {
+func (s *step) addParking() {
 	p := s.request.Party
 	if p.Parking == "" || s.record.find(p.Parking) >= 0 {
 		return
@@ -132,8 +132,8 @@ func (s *step) saveHold(until int64) {
 	s.expires, s.record.expires = until, until+wire.HoldMemory.Milliseconds()
 }
 
-// attend is what a party does while it stays: it joins the hold, or raises its lease.
-func (s *step) attend() {
+// joinHold is what a party does while it stays: it joins the hold, or raises its lease.
+func (s *step) joinHold() {
 	if !s.openHold() {
 		return
 	}
@@ -154,19 +154,19 @@ func (s *step) attend() {
 	}
 	ends := max(rec.entries[own].ends, s.now+r.TTL.Milliseconds())
 	rec.entries[own].ends = ends
-	s.park()
+	s.addParking()
 	_, last := rec.countLive(s.now)
 	s.saveHold(max(last, s.expires))
 	s.outcome.Held, s.outcome.Left, s.outcome.Holder = true, wire.Milliseconds(ends-s.now), s.holder
 }
 
-// depart is the step when a party leaves, and when a holder is evicted. If that
+// leaveAndStep is the step when a party leaves, and when a holder is evicted. If that
 // ends a hold, its value becomes the step's subject, and the step passes the lock on.
 // Otherwise the subject stays the plain value, which only a late claim can have stored.
-func (s *step) depart() {
+func (s *step) leaveAndStep() {
 	s.request = backport.New(*s.request)
 	if s.request.Party == nil {
-		s.evictParties()
+		s.evictParticipants()
 		s.run()
 		return
 	}
@@ -179,9 +179,9 @@ func (s *step) endHold(digest string) {
 	s.request.Value, s.record = s.holder, record{digest: digest, earlier: s.record.before(digest), expires: s.now + wire.HoldMemory.Milliseconds()}
 }
 
-// evictParties tells all but the first holder, whom the step tells. The victim may
+// evictParticipants tells all but the first holder, whom the step tells. The victim may
 // have been named before its hold had a token.
-func (s *step) evictParties() {
+func (s *step) evictParticipants() {
 	value, digest, ok := wire.ParseHold(s.holder)
 	if !ok || s.request.Value != s.holder && s.request.Value != value {
 		return
@@ -191,7 +191,7 @@ func (s *step) evictParties() {
 		return
 	}
 	for _, e := range s.record.entries {
-		if locker, _, resumed := strings.Cut(e.id, "."); s.hasToken() && resumed && e.kind == holding && e.live(s.now) {
+		if locker, _, resumed := strings.Cut(e.id, "."); s.hasHoldToken() && resumed && e.kind == holding && e.live(s.now) {
 			s.post(wire.Channel(s.from.Prefix, locker), wire.Message{Kind: wire.Evicted, Value: e.id})
 		}
 	}
@@ -215,7 +215,7 @@ func (s *step) leaveHold() bool {
 			}
 		}
 		rec.entries[own].kind = leftInTime
-		s.park()
+		s.addParking()
 	case rec.entries[own].kind == holding:
 		rec.entries[own].kind = leftLate
 	}

@@ -78,8 +78,8 @@ func (e *exchange) Encode(c *batch.Call) {
 		c.SetScript(existsScript, 1, queue)
 	case r.Verb == wire.Probe:
 		c.SetCommand("set", wire.ProbeKey(prefix, r.Key), "", "px", 1)
-	case attends(r):
-		e.encodeAttendance(c)
+	case staysInHold(r):
+		e.encodeHoldJoin(c)
 	case r.Verb == wire.Extend || r.Verb == wire.Swap:
 		e.encodeExtension(c)
 	default:
@@ -158,8 +158,8 @@ func (e *exchange) read(o *wire.Outcome) bool {
 	switch r := e.request; {
 	case e.form == asSet:
 		e.grantFirst(o, r.Line[0].TTL)
-	case attends(r):
-		return e.readAttendance(o)
+	case staysInHold(r):
+		return e.readHoldJoin(o)
 	case r.Verb == wire.Extend || r.Verb == wire.Swap:
 		return e.readExtension(o)
 	case r.Verb != wire.Probe:

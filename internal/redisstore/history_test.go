@@ -91,7 +91,7 @@ func (h *history) step() {
 	default:
 		h.send(key, a)
 		for h.tokens && h.chance(65) {
-			h.partyRequest(key, oneOf(h, h.actors...))
+			h.participantRequest(key, oneOf(h, h.actors...))
 		}
 	}
 }

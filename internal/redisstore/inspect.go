@@ -22,7 +22,7 @@ func (s *Server) Inspect(ctx context.Context, key string, from wire.Source) (wir
 			if err != nil {
 				return state, err
 			}
-			return state, s.markParked(ctx, key, state)
+			return state, s.readHoldState(ctx, key, state)
 		}
 		if !redis.IsTryAgainError(err) {
 			break

@@ -11,11 +11,11 @@ import (
 	"github.com/weblock/weblock/internal/wire"
 )
 
-// replyNoRoom stands in place of the lease of a Resume that finds wire.MaxParties.
-const replyNoRoom = -2
+// replyHoldIsFull stands in place of the lease of a Resume that finds wire.MaxParties.
+const replyHoldIsFull = -2
 
-// attends reports whether r is from a party that stays. That needs no queue.
-func attends(r *wire.Request) bool { return r.Party != nil && r.Verb != wire.Release }
+// staysInHold reports whether r is from a party that stays. That needs no queue.
+func staysInHold(r *wire.Request) bool { return r.Party != nil && r.Verb != wire.Release }
 
 // mayEndHold reports whether the step needs the record of parties. A victim's
 // value does not tell, since its hold may have been given a token since it was seen.
@@ -24,31 +24,31 @@ func (e *exchange) mayEndHold() bool {
 	return e.form != asLockAlone && (r.Party != nil || r.Verb == wire.Evict || r.Verb == wire.Takeover)
 }
 
-// partyArg is the last argument of the scripts that know of hold tokens.
-func partyArg(r *wire.Request) string {
+// participantArg is the last argument of the scripts that know of hold tokens.
+func participantArg(r *wire.Request) string {
 	p := cmp.Or(r.Party, &wire.Party{})
 	bit := map[bool]int{true: 1}
 	return fmt.Sprintf("%s %s %d %d %s %d %d %d", cmp.Or(p.Digest, "-"), cmp.Or(p.ID, "-"), bit[p.Founds], wire.MillisecondsUp(r.Rest),
 		cmp.Or(p.Parking, "-"), wire.MillisecondsUp(p.Park), bit[p.Unparks], r.TTL.Milliseconds())
 }
 
-func (e *exchange) encodeAttendance(c *batch.Call) {
+func (e *exchange) encodeHoldJoin(c *batch.Call) {
 	r := e.request
-	c.SetScript(holdJoinScript, 2, r.Key, wire.PartiesKey(e.server.cfg.Prefix, r.Key), r.Value, r.Verb.String(), partyArg(r))
+	c.SetScript(holdJoinScript, 2, r.Key, wire.PartiesKey(e.server.cfg.Prefix, r.Key), r.Value, r.Verb.String(), participantArg(r))
 }
 
-func (e *exchange) readAttendance(o *wire.Outcome) bool {
+func (e *exchange) readHoldJoin(o *wire.Outcome) bool {
 	in := readList(e.call.Val())
 	left := in.int()
 	o.Held, o.Left, o.Holder = left >= 0, wire.Milliseconds(max(left, 0)), in.string()
-	if left == replyNoRoom {
+	if left == replyHoldIsFull {
 		o.Fault, o.Err = wire.Permanent, wire.ErrTooManyParties
 	}
 	return !in.bad
 }
 
-// markParked finds out whether the holder in state is a hold with no party at work.
-func (s *Server) markParked(ctx context.Context, key string, state wire.State) error {
+// readHoldState finds out whether the holder in state is a hold with no party at work.
+func (s *Server) readHoldState(ctx context.Context, key string, state wire.State) error {
 	if len(state.Holders) != 1 {
 		return nil
 	}
@@ -57,7 +57,7 @@ func (s *Server) markParked(ctx context.Context, key string, state wire.State) e
 		return nil
 	}
 	c := batch.NewScriptCall(holdStateScript, key, batch.Route{Priority: wire.Normal}, 2,
-		key, wire.PartiesKey(s.cfg.Prefix, key), partyArg(&wire.Request{Party: &wire.Party{Digest: digest}}))
+		key, wire.PartiesKey(s.cfg.Prefix, key), participantArg(&wire.Request{Party: &wire.Party{Digest: digest}}))
 	if err := s.t.Do(ctx, c); err != nil && !redis.IsTryAgainError(err) { // while its slot migrates it shows as held
 		return err
 	}

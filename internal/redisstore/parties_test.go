@@ -10,8 +10,8 @@ import (
 	"github.com/weblock/weblock/internal/wire"
 )
 
-// partyRequest makes a request of some party to the hold that has the key, or of one that had it.
-func (h *history) partyRequest(key string, a *actor) {
+// participantRequest makes a request of some party to the hold that has the key, or of one that had it.
+func (h *history) participantRequest(key string, a *actor) {
 	value, _, _ := wire.ParseHold(lockersValue(h.subject(key, a)))
 	if _, _, relayed := wire.ParseRun(value); relayed || modeOf(value) != wire.Exclusive || value == wire.NoValue {
 		return
@@ -37,8 +37,8 @@ func (h *history) partyRequest(key string, a *actor) {
 	h.sendNow(a, r)
 }
 
-// TestTheRecordOfParties pins the stored format, which lockers of other releases must be able to read.
-func TestTheRecordOfParties(t *testing.T) {
+// TestFormatOfAHoldsRecord pins the stored format, which lockers of other releases must be able to read.
+func TestFormatOfAHoldsRecord(t *testing.T) {
 	const key, value = prefix + "doc:1", "locked:host=h:pid=1:random=0a:time=1:count=1"
 	digest := strings.Repeat("d", 32)
 	s := newScriptStore(t)

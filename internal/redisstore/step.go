@@ -66,7 +66,7 @@ func (e *exchange) encodeStep(c *batch.Call) {
 		args = append(args, t.Value, t.TTL.Milliseconds(), now.Sub(t.Since).Microseconds(), int(t.Mode), flagWords[t.Flags])
 	}
 	if parties {
-		c.SetScript(holdLeaveScript, keys, append(args, partyArg(r))...)
+		c.SetScript(holdLeaveScript, keys, append(args, participantArg(r))...)
 		return
 	}
 	c.SetScript(stepScript, keys, args...)
