@@ -77,16 +77,16 @@ func (p peer) send(r *wire.Request) wire.Outcome {
 	return o
 }
 
-func ourClaim(mode wire.Mode, flags wire.Flags) *wire.Request {
+func ourAcquireRequest(mode wire.Mode, flags wire.Flags) *wire.Request {
 	return &wire.Request{
 		Verb: wire.Claim, Filing: wire.Replace, Key: pinnedKey, Stamp: ourNow, Life: time.Minute,
 		Line: []wire.Ticket{{Value: ourValue, TTL: time.Hour, Since: ourNow, Mode: mode, Flags: flags}},
 	}
 }
 
-func (p peer) claim(mode wire.Mode, flags wire.Flags) wire.Outcome {
+func (p peer) acquire(mode wire.Mode, flags wire.Flags) wire.Outcome {
 	p.Helper()
-	return p.send(ourClaim(mode, flags))
+	return p.send(ourAcquireRequest(mode, flags))
 }
 
 func (p peer) release(minHold time.Duration) {
@@ -141,7 +141,7 @@ func TestFormatOfValues(t *testing.T) {
 func TestFormatOfOurTicketAndTheirGrant(t *testing.T) {
 	withPeer(t, func(p peer) {
 		p.Set(p.Context(), pinnedKey, theirValue, time.Hour)
-		if reply := p.claim(wire.Exclusive, wire.Fenced|wire.Whole); reply.Holder != theirValue || reply.Filed != ourValue {
+		if reply := p.acquire(wire.Exclusive, wire.Fenced|wire.Whole); reply.Holder != theirValue || reply.Filed != ourValue {
 			p.Fatalf("got %+v", reply)
 		}
 		ticket := p.HGet(p.Context(), pinnedQueue, ourChannel).Val()
@@ -157,7 +157,7 @@ func TestFormatOfOurTicketAndTheirGrant(t *testing.T) {
 
 func TestFormatOfOurGrantAndEviction(t *testing.T) {
 	withPeer(t, func(p peer) {
-		p.claim(wire.Exclusive, wire.Whole)
+		p.acquire(wire.Exclusive, wire.Whole)
 		p.enqueue(1, "f")
 		p.release(0)
 		p.hears(`grant 4242 \d{4,5} \d{16} 14 ` + pinnedKey + theirValue)
@@ -174,14 +174,14 @@ func TestFormatOfOurGrantAndEviction(t *testing.T) {
 func TestFormatOfGroupsAndPlaceholders(t *testing.T) {
 	for limit, marker := range map[int]string{0: "weblock:shared", 2: "weblock:limited"} {
 		withPeer(t, func(p peer) {
-			p.claim(wire.Exclusive, wire.Whole)
+			p.acquire(wire.Exclusive, wire.Whole)
 			p.enqueue(limit, "-")
 			p.release(0)
 			p.hears(`grant 4242 \d+ 0 14 ` + pinnedKey + theirValue)
 			p.matches(p.Get(p.Context(), pinnedKey).Val(), marker)
 			p.matches(fmt.Sprintf("%.0f", p.ZScore(p.Context(), pinnedGroup, theirValue).Val()), `\d{13}`)
 			p.matches(p.HGet(p.Context(), pinnedQueue, theirs).Val(), fmt.Sprintf(`\d{16} \d{16} \d{13} \d{13} 4242 9000 %d p %s`, limit, theirValue))
-			if reply := p.claim(wire.Mode(limit), 0); reply.Filed != ourValue {
+			if reply := p.acquire(wire.Mode(limit), 0); reply.Filed != ourValue {
 				p.Fatalf("got past the placeholder: %+v", reply)
 			}
 		})
@@ -190,7 +190,7 @@ func TestFormatOfGroupsAndPlaceholders(t *testing.T) {
 
 func TestFormatOfAMinimumHold(t *testing.T) {
 	withPeer(t, func(p peer) {
-		p.claim(wire.Exclusive, wire.Whole)
+		p.acquire(wire.Exclusive, wire.Whole)
 		p.enqueue(1, "-")
 		p.release(time.Hour)
 		p.hears(`changed 0 0 0 14 ` + pinnedKey)
@@ -227,7 +227,7 @@ func TestFormatOfTheProbeKey(t *testing.T) {
 func TestFormatOfTurns(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, addr string) {
 		p := newPeer(t, addr, func(c *wire.StoreConfig) { c.Turns = wire.Turns{Every: time.Hour, Gap: time.Minute} })
-		p.claim(wire.Exclusive, wire.Whole)
+		p.acquire(wire.Exclusive, wire.Whole)
 		p.matches(fmt.Sprint(p.HGetAll(p.Context(), pinnedQueue).Val()), `map\[turns:\d{13} 0\]`)
 		p.release(0)
 		p.matches(fmt.Sprint(p.HGetAll(p.Context(), pinnedQueue).Val()), `map\[turns:\d{13} \d{13}\]`)

@@ -100,14 +100,14 @@ func (h *history) step() {
 // perhaps has a successor, and perhaps a rival. Chance alone seldom gets there.
 func (h *history) handOff(key string, a *actor) {
 	h.stores.both("del "+key, func(s testStore) { s.del(key) })
-	claim := func(from *actor) string {
+	acquire := func(from *actor) string {
 		r := &wire.Request{Verb: wire.Claim, Key: key}
 		h.attachCandidates(from, r)
 		h.sendNow(from, r)
 		return r.Line[0].Value
 	}
-	holder := claim(a)
-	claim(oneOf(h, h.actors...))
+	holder := acquire(a)
+	acquire(oneOf(h, h.actors...))
 	r := &wire.Request{Key: key}
 	h.release(a, r, holder)
 	h.sendNow(a, r)

@@ -35,7 +35,7 @@ func TestATakeoverThatFailsEvictsNobody(t *testing.T) {
 			store := newScriptStore(t)
 			for _, hasToken := range []bool{false, true} {
 				s := newScene(t, store)
-				s.claim("ax/w").gives("ax wins 10s")
+				s.acquire("ax/w").gives("ax wins 10s")
 				if hasToken {
 					s.giveToken("ax")
 				}
@@ -54,7 +54,7 @@ func TestATakeoverThatFailsEvictsNobody(t *testing.T) {
 func TestAMinimumHoldThatFailsKeepsTheKeyTaken(t *testing.T) {
 	store := newScriptStore(t)
 	s := newScene(t, store)
-	s.claim("ax/w").gives("ax wins 10s")
+	s.acquire("ax/w").gives("ax wins 10s")
 	store.do("acl", "setuser", "locker", "-set")
 	s.releaseWithMinHold("ax", time.Second).fails()
 	s.has("ax 10s;")
@@ -63,8 +63,8 @@ func TestAMinimumHoldThatFailsKeepsTheKeyTaken(t *testing.T) {
 func TestAReleaseThatMayNotAdmitReadersLeavesThemAFreeLock(t *testing.T) {
 	store := newScriptStore(t)
 	s := newScene(t, store)
-	s.claim("ax/w").gives("ax wins 10s")
-	s.claim("bs").gives("bs filed")
+	s.acquire("ax/w").gives("ax wins 10s")
+	s.acquire("bs").gives("bs filed")
 	store.do("acl", "setuser", "locker", "-@sortedset")
 	s.release("ax").fails()
 	s.has("; bs")
@@ -79,12 +79,12 @@ func TestAFullServerStillPassesALockOn(t *testing.T) {
 		d.gives(want)
 	}
 	s := newScene(t, store)
-	s.claim("ax/w").gives("ax wins 10s")
-	s.claim("bx").gives("bx filed")
+	s.acquire("ax/w").gives("ax wins 10s")
+	s.acquire("bx").gives("bx filed")
 	whileFull(s.release("ax", "as"), "held, as filed, grant bx 3s")
 	whileFull(s.release("bx"), "held, grant as 3s")
 	whileFull(s.release("as", "ax2"), "held, ax2 wins 3s")
-	s.claim("bx2").gives("bx2 filed")
+	s.acquire("bx2").gives("bx2 filed")
 	whileFull(s.release("ax2", "ax3"), "held, ax3 filed, grant bx2 3s")
 	whileFull(s.takeOver("bx2", "cx"), "held, cx wins 10s, evicted to b")
 	s.giveToken("cx")
@@ -93,8 +93,8 @@ func TestAFullServerStillPassesALockOn(t *testing.T) {
 
 	s = newScene(t, store)
 	s.turns = wire.Turns{Every: time.Second, Gap: time.Millisecond}
-	s.claim("ax/w").gives("ax wins 10s")
+	s.acquire("ax/w").gives("ax wins 10s")
 	whileFull(s.release("ax"), "held")
 	store.full = true
-	s.claim("bx").fails()
+	s.acquire("bx").fails()
 }

@@ -82,7 +82,7 @@ func (s *scene) request(verb wire.Verb, subject string, candidates ...string) dr
 	return d
 }
 
-func (s *scene) claim(candidates ...string) draft { return s.request(wire.Claim, "", candidates...) }
+func (s *scene) acquire(candidates ...string) draft { return s.request(wire.Claim, "", candidates...) }
 
 func (s *scene) release(subject string, candidates ...string) draft {
 	return s.request(wire.Release, subject, candidates...)
@@ -92,7 +92,7 @@ func (s *scene) takeOver(victim, taker string) draft {
 	return s.request(wire.Takeover, victim, taker+"/wb").with(func(r *wire.Request) { r.Filing = wire.Keep })
 }
 
-func (s *scene) raise(verb wire.Verb, subject string, ttl time.Duration) draft {
+func (s *scene) extend(verb wire.Verb, subject string, ttl time.Duration) draft {
 	return s.request(verb, subject).with(func(r *wire.Request) { r.TTL = ttl })
 }
 
