@@ -19,15 +19,15 @@ type Store struct {
 	// so they rise across a restart, and a step of the wall clock ends no lease.
 	epoch memstore.Micros
 
-	mu    sync.Mutex // guards the rest
-	locks memstore.Store
-	notes map[string]wire.Note
+	mu      sync.Mutex // guards the rest
+	locks   memstore.Store
+	reports map[string]wire.Note
 }
 
 // New returns an empty Store.
 func New(cfg wire.StoreConfig) *Store {
 	epoch := time.Now().Add(-time.Duration(cfg.Now()))
-	return &Store{cfg: cfg, notes: make(map[string]wire.Note), channel: wire.Channel(cfg.Prefix, cfg.LockerID), epoch: memstore.Micros(epoch.UnixMicro())}
+	return &Store{cfg: cfg, reports: make(map[string]wire.Note), channel: wire.Channel(cfg.Prefix, cfg.LockerID), epoch: memstore.Micros(epoch.UnixMicro())}
 }
 
 func (s *Store) micros(now wire.Time) memstore.Micros {
@@ -58,7 +58,7 @@ func (s *Store) Inspect(_ context.Context, key string, _ wire.Source) (wire.Stat
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	state := s.locks.Inspect(s.micros(s.cfg.Now()), key)
-	state.Notes, state.Noted = s.notesLocked(key), true
+	state.Notes, state.Noted = s.reportsLocked(key), true
 	return state, nil
 }
 

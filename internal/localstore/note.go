@@ -11,16 +11,16 @@ func (s *Store) Note(key, text string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if text == "" {
-		delete(s.notes, key)
+		delete(s.reports, key)
 	} else {
-		s.notes[key] = wire.Note{LockerID: s.cfg.LockerID, Text: text, Written: s.millis()}
+		s.reports[key] = wire.Note{LockerID: s.cfg.LockerID, Text: text, Written: s.millis()}
 	}
 }
 
 func (s *Store) millis() int64 { return time.Duration(s.cfg.Now()).Milliseconds() }
 
-func (s *Store) notesLocked(key string) []wire.Note {
-	n, ok := s.notes[key]
+func (s *Store) reportsLocked(key string) []wire.Note {
+	n, ok := s.reports[key]
 	if !ok {
 		return nil
 	}

@@ -109,7 +109,7 @@ func (p *pair) apply(from locker, requests ...*wire.Request) {
 			want.Crowd = max(want.Crowd, got.Crowd)
 		}
 		p.same("outcomes", fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", want))
-		p.noteReached(got, posts[p.model], len(requests) > 1)
+		p.recordReached(got, posts[p.model], len(requests) > 1)
 	}
 }
 
@@ -152,42 +152,42 @@ var mustReach = []string{
 	"placeholder stored", "message: grant", "message: evicted", "message: changed",
 }
 
-func (p *pair) noteReached(o wire.Outcome, posts []memstore.Post, merged bool) {
+func (p *pair) recordReached(o wire.Outcome, posts []memstore.Post, merged bool) {
 	r := o.Request
-	note := func(name string, ok bool) {
+	record := func(name string, ok bool) {
 		if ok {
 			p.reached[name]++
 		}
 	}
 	held := map[bool]string{true: "held", false: "not held"}[o.Held]
-	note(fmt.Sprintf("%v %v: %s", r.Verb, r.Filing, held), true)
-	note("merged release: "+held, merged)
-	note("merged release: somebody queued", merged && len(posts) > 0)
+	record(fmt.Sprintf("%v %v: %s", r.Verb, r.Filing, held), true)
+	record("merged release: "+held, merged)
+	record("merged release: somebody queued", merged && len(posts) > 0)
 	if r.Verb == wire.Release && r.Party == nil && !merged && !p.scripts.longPath {
-		note("shortcut: freed", len(posts) == 0 && len(o.Grants) == 0)
-		note("shortcut: passed within a locker", len(o.Grants) > 0)
-		note("shortcut: granted by message", len(posts) > 0 && o.Filed == "")
-		note("shortcut: granted by message, and filed", o.Filed != "")
+		record("shortcut: freed", len(posts) == 0 && len(o.Grants) == 0)
+		record("shortcut: passed within a locker", len(o.Grants) > 0)
+		record("shortcut: granted by message", len(posts) > 0 && o.Filed == "")
+		record("shortcut: granted by message, and filed", o.Filed != "")
 	}
-	note("member extended", r.Verb == wire.Extend && r.Mode != wire.Exclusive && o.Held)
-	note("party left", r.Party != nil && r.Verb == wire.Release && o.Held)
-	note("hold parked", r.Party != nil && r.Party.Parking != "" && o.Held)
-	note("rival found", o.Rival > 0)
-	note("rest begun", r.Rest > 0 && o.Held)
-	note("foreign holder", o.Holder == foreignValue)
-	note("placeholder stored", strings.Contains(p.before, " p locked:"))
-	note("several grants in reply", len(o.Grants) > 1)
+	record("member extended", r.Verb == wire.Extend && r.Mode != wire.Exclusive && o.Held)
+	record("party left", r.Party != nil && r.Verb == wire.Release && o.Held)
+	record("hold parked", r.Party != nil && r.Party.Parking != "" && o.Held)
+	record("rival found", o.Rival > 0)
+	record("rest begun", r.Rest > 0 && o.Held)
+	record("foreign holder", o.Holder == foreignValue)
+	record("placeholder stored", strings.Contains(p.before, " p locked:"))
+	record("several grants in reply", len(o.Grants) > 1)
 	if len(r.Line) > 0 {
 		first := r.Line[0]
-		note("stale stamp", r.Filing == wire.Replace && first.Flags == 0 && o.Filed == "" && len(o.Grants) == 0)
+		record("stale stamp", r.Filing == wire.Replace && first.Flags == 0 && o.Filed == "" && len(o.Grants) == 0)
 		if len(o.Grants) > 0 && o.Grants[0].Value == first.Value {
-			note("grant in reply: "+[...]string{"shared", "exclusive", "limited"}[min(first.Mode, 2)], true)
-			note("barger granted", first.Flags.Has(wire.Barging))
-			note("token minted", o.Grants[0].Fence != 0)
+			record("grant in reply: "+[...]string{"shared", "exclusive", "limited"}[min(first.Mode, 2)], true)
+			record("barger granted", first.Flags.Has(wire.Barging))
+			record("token minted", o.Grants[0].Fence != 0)
 		}
 	}
 	for _, post := range posts {
-		note("message: "+string(post.Kind), true)
-		note("gap begun", post.Kind == wire.Changed && r.Rest == 0)
+		record("message: "+string(post.Kind), true)
+		record("gap begun", post.Kind == wire.Changed && r.Rest == 0)
 	}
 }

@@ -43,7 +43,7 @@ func readState(c *batch.Call) (wire.State, error) {
 	}
 	if state.Noted = in.more(); state.Noted {
 		notes := in.list()
-		state.Notes = readNotes(&notes)
+		state.Notes = readReports(&notes)
 		in.bad = in.bad || notes.bad
 	}
 	if in.bad || holders.bad || waiters.bad {

@@ -13,8 +13,8 @@ func (s *Server) Note(key, text string) {
 	s.t.Submit(c)
 }
 
-// readNotes reads the notes in the reply to an inspection, and leaves out those that have lapsed.
-func readNotes(in *list) (notes []wire.Note) {
+// readReports reads the notes in the reply to an inspection, and leaves out those that have lapsed.
+func readReports(in *list) (notes []wire.Note) {
 	for in.more() {
 		n := wire.Note{LockerID: in.string(), Text: in.string(), Written: in.int(), Age: wire.Milliseconds(in.int())}
 		if n.Age < wire.NoteLife {

@@ -10,33 +10,33 @@ import (
 )
 
 // As in format_test.go, a literal here may never change.
-const pinnedNotes = "lock:web:~n{63935}lock:web:doc:1"
+const pinnedReports = "lock:web:~n{63935}lock:web:doc:1"
 
-func (p peer) note(text string) {
+func (p peer) writeReport(text string) {
 	p.ours.Note(pinnedKey, text)
 	p.ours.Close(p.Context()) // which waits for it
 }
 
-func TestFormatOfNotes(t *testing.T) {
+func TestFormatOfReports(t *testing.T) {
 	withPeer(t, func(p peer) {
 		ctx := p.Context()
-		p.note("q,1,1")
-		p.matches(fmt.Sprint(p.Exists(ctx, pinnedNotes).Val()), "0") // beside no lock
+		p.writeReport("q,1,1")
+		p.matches(fmt.Sprint(p.Exists(ctx, pinnedReports).Val()), "0") // beside no lock
 
 		p.Set(ctx, pinnedKey, theirValue, time.Hour)
 		now := p.Time(ctx).Val().UnixMilli()
-		p.HSet(ctx, pinnedNotes, "0b", fmt.Sprint(now+60000, " q,3,4"), "0c", fmt.Sprint(now-6000, " q,9,9"), "novelty", "kept")
+		p.HSet(ctx, pinnedReports, "0b", fmt.Sprint(now+60000, " q,3,4"), "0c", fmt.Sprint(now-6000, " q,9,9"), "novelty", "kept")
 		state, err := p.ours.Inspect(ctx, pinnedKey, wire.AnyServer)
 		redistest.Must(p, err)
 		p.matches(fmt.Sprint(state.Noted, state.Notes), fmt.Sprintf(`true \[{0b q,3,4 %d 0s}\]`, now+60000))
 
-		p.note("q,2,1")
-		p.matches(fmt.Sprint(p.HGetAll(ctx, pinnedNotes).Val()), `map\[0a:\d{13} q,2,1 0b:\d{13} q,3,4 novelty:kept\]`)
-		if ttl := p.PTTL(ctx, pinnedNotes).Val(); ttl <= 0 || ttl > 6*time.Second {
+		p.writeReport("q,2,1")
+		p.matches(fmt.Sprint(p.HGetAll(ctx, pinnedReports).Val()), `map\[0a:\d{13} q,2,1 0b:\d{13} q,3,4 novelty:kept\]`)
+		if ttl := p.PTTL(ctx, pinnedReports).Val(); ttl <= 0 || ttl > 6*time.Second {
 			p.Errorf("the notes have a TTL of %v", ttl)
 		}
-		p.note("")
-		p.matches(fmt.Sprint(p.HGetAll(ctx, pinnedNotes).Val()), `map\[0b:.*`)
+		p.writeReport("")
+		p.matches(fmt.Sprint(p.HGetAll(ctx, pinnedReports).Val()), `map\[0b:.*`)
 	})
 }
 
