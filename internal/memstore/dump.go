@@ -9,9 +9,9 @@ import (
 
 // Dump prints a lock's keys as Redis would have them. Each key is a line of its
 // kind and its milliseconds left, and under it are its contents, sorted as text.
-func (s *Store) Dump(now Micros, name string) string {
-	l := s.open(name, now)
-	defer s.close(name, l)
+func (store *Store) Dump(now Micros, name string) string {
+	l := store.open(name, now)
+	defer store.close(name, l)
 	var b strings.Builder
 	key := func(kind string, expires int64, contents []string) {
 		if len(contents) > 0 {
@@ -55,7 +55,7 @@ func (q *queue) dump() (fields []string) {
 		fields = append(fields, fmt.Sprint("fence ", q.fence))
 	}
 	if q.turns != (turnRecord{}) {
-		fields = append(fields, fmt.Sprint("turns ", q.turns.since, q.turns.leftAt))
+		fields = append(fields, fmt.Sprint("turns ", q.turns.heldSince, q.turns.freedAt))
 	}
 	return fields
 }

@@ -10,12 +10,12 @@ import (
 func (s *step) extend() {
 	r := s.request
 	left, held := s.leaseOf(r.Value)
-	if !held || s.grouped() != (r.Mode != wire.Exclusive) || s.grouped() && left <= 0 {
+	if !held || s.hasMarker() != (r.Mode != wire.Exclusive) || s.hasMarker() && left <= 0 {
 		return
 	}
 	if r.TTL > 0 {
 		left = max(left+1, r.TTL.Milliseconds())
-		s.seat(&ticket{value: r.Value, limit: r.Mode}, left)
+		s.addHolder(&ticket{value: r.Value, limit: r.Mode}, left)
 	}
 	s.outcome.Held, s.outcome.Left = true, wire.Milliseconds(left)
 }
@@ -33,7 +33,7 @@ func (s *step) updateRelay() {
 	if passes > storedPasses {
 		holder = r.Value
 	}
-	s.set(holder, left)
+	s.setHolder(holder, left)
 	s.outcome.Held, s.outcome.Left, s.outcome.Surveyed = true, wire.Milliseconds(left), true
 	for channel, t := range s.queue.tickets {
 		if channel != s.from.Channel && t.expiresAt > s.now {

@@ -23,8 +23,8 @@ func (g *group) find(m member) int {
 	return i
 }
 
-// raise adds a member, or makes it expire later.
-func (g *group) raise(value string, expires int64) {
+// addOrExtend adds a member, or makes it expire later.
+func (g *group) addOrExtend(value string, expires int64) {
 	m := member{max(expires, g.expiry[value]), value}
 	g.remove(value)
 	if g.expiry == nil {

@@ -19,17 +19,21 @@ func minHoldEnd(value string) int64 {
 	return 0
 }
 
-func (l *lock) grouped() bool { return l.holder == wire.SharedMarker || l.holder == wire.LimitedMarker }
+func (l *lock) hasMarker() bool {
+	return l.holder == wire.SharedMarker || l.holder == wire.LimitedMarker
+}
 
 // members is the size of the group, which is void without its marker.
 func (l *lock) members() int {
-	if l.grouped() {
+	if l.hasMarker() {
 		return len(l.group.members)
 	}
 	return 0
 }
 
-func (s *step) set(holder string, ms int64) { s.taken, s.holder, s.expires = true, holder, s.now+ms }
+func (s *step) setHolder(holder string, ms int64) {
+	s.taken, s.holder, s.expires = true, holder, s.now+ms
+}
 
 func (s *step) free() { s.taken, s.holder = false, "" }
 
@@ -40,7 +44,7 @@ func (s *step) dropExpired() bool {
 		return true
 	}
 	// A marker with no group stands: its members may be under another prefix.
-	expired := s.grouped() && s.group.removeExpired(s.now)
+	expired := s.hasMarker() && s.group.removeExpired(s.now)
 	if expired && s.members() == 0 {
 		s.free()
 	}
@@ -53,10 +57,10 @@ func (s *step) leaseOf(value string) (int64, bool) {
 		return s.expires - s.now, true
 	}
 	expires, ok := s.group.expiry[value]
-	return expires - s.now, ok && s.grouped()
+	return expires - s.now, ok && s.hasMarker()
 }
 
-func (s *step) admits(t *ticket) bool { return !s.foreignTurn && s.hasRoom(t) }
+func (s *step) canEnter(t *ticket) bool { return !s.turnDue && s.hasRoom(t) }
 
 // hasRoom reports whether the ticket can hold together with the present holders.
 func (s *step) hasRoom(t *ticket) bool {
@@ -71,27 +75,27 @@ func (s *step) hasRoom(t *ticket) bool {
 	return t.limit > wire.Exclusive && s.holder == wire.LimitedMarker && s.members() < int(t.limit)
 }
 
-// seat makes the ticket a holder for ms, or raises its lease to that.
-func (s *step) seat(t *ticket, ms int64) {
-	s.seated = true
+// addHolder makes the ticket a holder for ms, or raises its lease to that.
+func (s *step) addHolder(t *ticket, ms int64) {
+	s.leaseWritten = true
 	switch {
 	case t.limit == wire.Exclusive:
-		s.set(t.value, ms)
+		s.setHolder(t.value, ms)
 		return
 	case s.taken:
 	case t.limit == wire.Shared:
-		s.set(wire.SharedMarker, ms)
+		s.setHolder(wire.SharedMarker, ms)
 		s.group = group{}
 	default:
-		s.set(wire.LimitedMarker, ms)
+		s.setHolder(wire.LimitedMarker, ms)
 		s.group = group{}
 	}
-	s.group.raise(t.value, s.now+ms)
+	s.group.addOrExtend(t.value, s.now+ms)
 	s.expireWithGroup()
 }
 
-// unseat reports whether value was a holder.
-func (s *step) unseat(value string) bool {
+// removeHolder reports whether value was a holder.
+func (s *step) removeHolder(value string) bool {
 	switch {
 	case s.members() > 0:
 		if !s.group.remove(value) {
@@ -115,11 +119,11 @@ func (s *step) expireWithGroup() {
 
 // startMinHold changes the value, so that no late release or renewal can touch the minimum hold.
 func (s *step) startMinHold(value string, ms int64) {
-	s.set(value+minHoldField+strconv.FormatInt(s.now+ms, 10), ms)
+	s.setHolder(value+minHoldField+strconv.FormatInt(s.now+ms, 10), ms)
 }
 
-// firstOut returns the holder that expires first, and in how many milliseconds, or -1.
-func (s *step) firstOut() (string, int64) {
+// firstToExpire returns the holder that expires first, and in how many milliseconds, or -1.
+func (s *step) firstToExpire() (string, int64) {
 	switch ends := minHoldEnd(s.holder); {
 	case s.members() > 0:
 		return s.group.members[0].value, s.group.members[0].expires - s.now

@@ -76,41 +76,41 @@ func (l *lock) empty() bool {
 }
 
 // open returns the named lock as it is at now. The caller must close it.
-func (s *Store) open(name string, now Micros) *lock {
-	l := s.locks[name]
+func (store *Store) open(name string, now Micros) *lock {
+	l := store.locks[name]
 	if l != nil {
 		l.expire(now.millis())
 		return l
 	}
-	if s.locks == nil {
-		s.locks = make(map[string]*lock)
+	if store.locks == nil {
+		store.locks = make(map[string]*lock)
 	}
-	if len(s.locks) >= s.purgeAt {
-		s.purge(now)
+	if len(store.locks) >= store.purgeAt {
+		store.purge(now)
 	}
 	l = new(lock)
-	s.locks[name] = l
+	store.locks[name] = l
 	return l
 }
 
-func (s *Store) close(name string, l *lock) {
+func (store *Store) close(name string, l *lock) {
 	if l.empty() {
-		delete(s.locks, name)
+		delete(store.locks, name)
 	}
 }
 
-func (s *Store) purge(now Micros) {
-	maps.DeleteFunc(s.locks, func(_ string, l *lock) bool {
+func (store *Store) purge(now Micros) {
+	maps.DeleteFunc(store.locks, func(_ string, l *lock) bool {
 		l.expire(now.millis())
 		return l.empty()
 	})
-	s.purgeAt = 2*len(s.locks) + 64
+	store.purgeAt = 2*len(store.locks) + 64
 }
 
 // Apply runs a request, and returns its outcome and the messages that it publishes.
-func (s *Store) Apply(now Micros, from Sender, r *wire.Request) (wire.Outcome, []Post) {
-	l := s.open(r.Key, now)
-	defer s.close(r.Key, l)
+func (store *Store) Apply(now Micros, from Sender, r *wire.Request) (wire.Outcome, []Post) {
+	l := store.open(r.Key, now)
+	defer store.close(r.Key, l)
 	st := step{lock: l, from: from, request: r, nowUS: int64(now), now: now.millis(), outcome: wire.Outcome{Request: r}}
 	switch {
 	case r.Verb == wire.Probe:
@@ -124,17 +124,17 @@ func (s *Store) Apply(now Micros, from Sender, r *wire.Request) (wire.Outcome, [
 		st.updateRelay()
 	case r.LikelyFree && !l.taken && from.Turns == wire.Turns{}:
 		t := r.Line[0]
-		st.set(t.Value, t.TTL.Milliseconds())
+		st.setHolder(t.Value, t.TTL.Milliseconds())
 		st.outcome.Holder, st.outcome.Grants = t.Value, []wire.Grant{{Value: t.Value, Stamp: r.Stamp, Lease: t.TTL, Whole: true}}
 	default:
-		st.run()
+		st.apply()
 	}
 	return st.outcome, st.posts
 }
 
 // SetNX takes a lock as a client that is not weblock would, and reports whether it was free.
-func (s *Store) SetNX(now Micros, name, value string, ttl time.Duration) bool {
-	l := s.open(name, now)
+func (store *Store) SetNX(now Micros, name, value string, ttl time.Duration) bool {
+	l := store.open(name, now)
 	if l.taken {
 		return false
 	}
@@ -143,17 +143,17 @@ func (s *Store) SetNX(now Micros, name, value string, ttl time.Duration) bool {
 }
 
 // Delete removes a lock's own key, as DEL would, and leaves its helpers.
-func (s *Store) Delete(now Micros, name string) {
-	l := s.open(name, now)
+func (store *Store) Delete(now Micros, name string) {
+	l := store.open(name, now)
 	l.taken, l.holder = false, ""
-	s.close(name, l)
+	store.close(name, l)
 }
 
 // Taken returns the names of the locks that are taken and start with prefix, in order.
-func (s *Store) Taken(now Micros, prefix string) []string {
-	s.purge(now)
+func (store *Store) Taken(now Micros, prefix string) []string {
+	store.purge(now)
 	var names []string
-	for name, l := range s.locks {
+	for name, l := range store.locks {
 		if l.taken && strings.HasPrefix(name, prefix) {
 			names = append(names, name)
 		}
@@ -163,21 +163,21 @@ func (s *Store) Taken(now Micros, prefix string) []string {
 }
 
 // Empty reports whether nothing is left of any lock, helpers included.
-func (s *Store) Empty(now Micros) bool {
-	s.purge(now)
-	return len(s.locks) == 0
+func (store *Store) Empty(now Micros) bool {
+	store.purge(now)
+	return len(store.locks) == 0
 }
 
 // Inspect reads a lock without changing it.
-func (s *Store) Inspect(now Micros, name string) wire.State {
-	l := s.open(name, now)
-	defer s.close(name, l)
+func (store *Store) Inspect(now Micros, name string) wire.State {
+	l := store.open(name, now)
+	defer store.close(name, l)
 	var state wire.State
 	held := func(value string, until int64) {
 		state.Holders = append(state.Holders, wire.Entry{Value: value, Time: wire.Milliseconds(until - now.millis())})
 	}
 	switch minHoldEndsAt := minHoldEnd(l.holder); {
-	case l.grouped() && len(l.group.members) > 0:
+	case l.hasMarker() && len(l.group.members) > 0:
 		for _, m := range l.group.members {
 			if m.expires > now.millis() {
 				held(m.value, m.expires)

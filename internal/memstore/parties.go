@@ -167,11 +167,11 @@ func (s *step) leaveAndStep() {
 	s.request = backport.New(*s.request)
 	if s.request.Party == nil {
 		s.evictParticipants()
-		s.run()
+		s.apply()
 		return
 	}
 	held := s.leaveHold()
-	s.run()
+	s.apply()
 	s.outcome.Held, s.outcome.Surveyed = held, false
 }
 
@@ -192,7 +192,7 @@ func (s *step) evictParticipants() {
 	}
 	for _, e := range s.record.entries {
 		if locker, _, resumed := strings.Cut(e.id, "."); s.hasHoldToken() && resumed && e.kind == holding && e.live(s.now) {
-			s.post(wire.Channel(s.from.Prefix, locker), wire.Message{Kind: wire.Evicted, Value: e.id})
+			s.notify(wire.Channel(s.from.Prefix, locker), wire.Message{Kind: wire.Evicted, Value: e.id})
 		}
 	}
 	s.endHold(digest)
@@ -233,8 +233,8 @@ func (s *step) leaveHold() bool {
 	if s.request.Filing == wire.Keep {
 		except = ""
 	}
-	if first := s.oldest(except); first != nil && first.expiresAt > s.expires {
-		s.post(first.channel, wire.Message{Kind: wire.Changed})
+	if first := s.oldestTicket(except); first != nil && first.expiresAt > s.expires {
+		s.notify(first.channel, wire.Message{Kind: wire.Changed})
 	}
 	return held
 }

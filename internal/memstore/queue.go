@@ -66,13 +66,13 @@ func (s *step) withdraw(channel, value string) {
 	}
 }
 
-func (s *step) removeDead() {
+func (s *step) removeExpiredTickets() {
 	maps.DeleteFunc(s.queue.tickets, func(_ string, t *ticket) bool { return t.expiresAt <= s.now })
 }
 
-// oldest returns the live ticket with the earliest place, but for one channel's.
+// oldestTicket returns the live ticket with the earliest place, but for one channel's.
 // Dead tickets stay until one of them comes first.
-func (s *step) oldest(except string) *ticket {
+func (s *step) oldestTicket(except string) *ticket {
 	var best *ticket
 	for channel, t := range s.queue.tickets {
 		if channel != except && (best == nil || compareTickets(t, best) < 0) {
@@ -80,15 +80,15 @@ func (s *step) oldest(except string) *ticket {
 		}
 	}
 	if best != nil && best.expiresAt <= s.now {
-		s.removeDead()
-		return s.oldest(except)
+		s.removeExpiredTickets()
+		return s.oldestTicket(except)
 	}
 	return best
 }
 
-// mint returns a fencing token if the ticket wants one. Tokens follow the clock, so they
+// nextFencingToken returns a fencing token if the ticket wants one. Tokens follow the clock, so they
 // rise across a loss of all data. The last is kept since a microsecond can see several.
-func (s *step) mint(t *ticket) int64 {
+func (s *step) nextFencingToken(t *ticket) int64 {
 	if !t.flags.Has(wire.Fenced) {
 		return 0
 	}

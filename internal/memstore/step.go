@@ -14,50 +14,50 @@ type step struct {
 	request    *wire.Request
 	now, nowUS int64
 
-	turns       turnRecord // to be stored at the end of the step
-	foreignTurn bool       // nobody is admitted, so that other clients get a chance
-	gapBegins   bool
-	seated      bool
+	turns        turnRecord // to be stored at the end of the step
+	turnDue      bool       // nobody is admitted, so that other clients get a chance
+	gapBegins    bool
+	leaseWritten bool
 
 	outcome wire.Outcome
 	posts   []Post
 }
 
-func (s *step) post(channel string, m wire.Message) {
+func (s *step) notify(channel string, m wire.Message) {
 	m.Key = s.request.Key
 	s.posts = append(s.posts, Post{channel, m})
 }
 
-// run drops the request's subject, and then serves the queue.
-func (s *step) run() {
+// apply drops the request's subject, and then serves the queue.
+func (s *step) apply() {
 	r := s.request
 	s.outcome.Surveyed = r.Verb == wire.Release && !s.queue.exists()
 	expired := s.dropExpired()
-	s.dropSubject()
+	s.removeSubject()
 	if s.from.Turns != (wire.Turns{}) {
-		s.startTurns()
+		s.loadTurns()
 	}
 
 	var own *ticket
 	if r.Filing == wire.Replace {
 		own = s.ticketOf(s.from.Channel)
 	}
-	waiting := s.stillWaiting(s.readCandidates(own))
+	waiting := s.grantOutsideQueue(s.readCandidates(own))
 	switch {
 	case r.Filing != wire.Replace || own != nil && own.sentAt > r.Stamp:
-		s.serve(nil, "") // the request does not speak for its locker, or a later one already has
-	case r.Verb == wire.Claim && !expired && s.changesNothing(own, waiting):
+		s.grantInOrder(nil, "") // the request does not speak for its locker, or a later one already has
+	case r.Verb == wire.Claim && !expired && s.pollChangesNothing(own, waiting):
 		s.replaceTicket(own, waiting)
 	default:
-		waiting = s.serve(waiting, s.from.Channel)
+		waiting = s.grantInOrder(waiting, s.from.Channel)
 		s.replaceTicket(own, waiting)
 	}
 	s.finish(waiting)
 }
 
-func (s *step) dropSubject() {
+func (s *step) removeSubject() {
 	r, subject := s.request, s.request.Value
-	if r.Verb == wire.Claim || r.Verb == wire.Takeover && (s.grouped() || minHoldEnd(s.holder) != 0) {
+	if r.Verb == wire.Claim || r.Verb == wire.Takeover && (s.hasMarker() || minHoldEnd(s.holder) != 0) {
 		return
 	}
 	channel := s.from.Channel
@@ -70,13 +70,13 @@ func (s *step) dropSubject() {
 	if r.Verb != wire.Takeover && sameRelayChain(subject, s.holder) {
 		subject = s.holder
 	}
-	if s.outcome.Held = s.unseat(subject); !s.outcome.Held {
+	if s.outcome.Held = s.removeHolder(subject); !s.outcome.Held {
 		return
 	}
 	if r.Verb == wire.Release && r.Rest > 0 {
 		s.startMinHold(subject, wire.MillisecondsUp(r.Rest))
 	} else if r.Verb != wire.Release && channel != "" {
-		s.post(channel, wire.Message{Kind: wire.Evicted, Value: subject})
+		s.notify(channel, wire.Message{Kind: wire.Evicted, Value: subject})
 	}
 }
 
@@ -110,52 +110,52 @@ func (s *step) readCandidates(own *ticket) []ticket {
 	return candidates
 }
 
-// stillWaiting settles those that already hold, whose grant or reply was lost,
+// grantOutsideQueue settles those that already hold, whose grant or reply was lost,
 // and those that barge or pass a foreign turn. It returns the others.
-func (s *step) stillWaiting(candidates []ticket) []ticket {
+func (s *step) grantOutsideQueue(candidates []ticket) []ticket {
 	waiting := candidates[:0]
 	for _, t := range candidates {
 		switch lease, holds := s.leaseOf(t.value); {
 		case holds && t.flags.Has(wire.Whole):
 			lease = max(lease+1, t.ttl)
-			s.seat(&t, lease)
-			s.report(&t, lease)
+			s.addHolder(&t, lease)
+			s.addGrantToReply(&t, lease)
 		case holds:
-			s.report(&t, lease)
+			s.addGrantToReply(&t, lease)
 		case s.entersNested(&t):
 			s.grantInReply(&t)
 		case !t.flags.Has(wire.Barging):
 			waiting = append(waiting, t)
-		case !s.taken && (s.tookOver() || !s.foreignTurn):
+		case !s.taken && (s.tookOver() || !s.turnDue):
 			s.grantInReply(&t)
 		}
 	}
 	return waiting
 }
 
-// changesNothing reports whether a poll leaves every other ticket as blocked as it
+// pollChangesNothing reports whether a poll leaves every other ticket as blocked as it
 // was, so that none need be read. That keeps a poll's cost apart from the queue's length.
-func (s *step) changesNothing(own *ticket, waiting []ticket) bool {
-	if !s.taken || len(waiting) == 0 || s.admits(&waiting[0]) {
+func (s *step) pollChangesNothing(own *ticket, waiting []ticket) bool {
+	if !s.taken || len(waiting) == 0 || s.canEnter(&waiting[0]) {
 		return false
 	}
 	return own == nil || own.value == waiting[0].value && !own.flags.Has(wire.Placeholder)
 }
 
-// serve grants in order of place until somebody must wait, and returns what is left
+// grantInOrder grants in order of place until somebody must wait, and returns what is left
 // of the line. The line stands in for the ticket of the channel except.
-func (s *step) serve(candidates []ticket, except string) []ticket {
-	for !s.foreignTurn && (!s.taken || s.members() > 0) {
-		switch first := s.oldest(except); {
+func (s *step) grantInOrder(candidates []ticket, except string) []ticket {
+	for !s.turnDue && (!s.taken || s.members() > 0) {
+		switch first := s.oldestTicket(except); {
 		case len(candidates) > 0 && (first == nil || candidates[0].position < first.position):
-			if candidates[0].flags.Has(wire.Placeholder) || !s.admits(&candidates[0]) {
+			if candidates[0].flags.Has(wire.Placeholder) || !s.canEnter(&candidates[0]) {
 				return candidates
 			}
 			s.grantInReply(&candidates[0])
 			candidates = candidates[1:]
 		case first != nil && first.flags.Has(wire.Placeholder) && !s.taken:
 			s.dequeue(first)
-		case first != nil && !first.flags.Has(wire.Placeholder) && s.admits(first):
+		case first != nil && !first.flags.Has(wire.Placeholder) && s.canEnter(first):
 			s.grantByMessage(*first)
 		default:
 			return candidates
@@ -164,37 +164,37 @@ func (s *step) serve(candidates []ticket, except string) []ticket {
 	return candidates
 }
 
-// shortLease ends with the ticket's life, so that any number of dead waiters delay
+// provisionalLease ends with the ticket's life, so that any number of dead waiters delay
 // the queue by one ticket's life at most.
-func (s *step) shortLease(t *ticket) int64 { return min(t.ttl, t.expiresAt-s.now) }
+func (s *step) provisionalLease(t *ticket) int64 { return min(t.ttl, t.expiresAt-s.now) }
 
-func (s *step) report(t *ticket, lease int64) {
+func (s *step) addGrantToReply(t *ticket, lease int64) {
 	s.outcome.Grants = append(s.outcome.Grants, wire.Grant{
-		Value: t.value, Stamp: s.request.Stamp, Lease: wire.Milliseconds(lease), Fence: s.mint(t), Whole: t.flags.Has(wire.Whole),
+		Value: t.value, Stamp: s.request.Stamp, Lease: wire.Milliseconds(lease), Fence: s.nextFencingToken(t), Whole: t.flags.Has(wire.Whole),
 	})
 }
 
 func (s *step) grantInReply(t *ticket) {
-	lease := s.shortLease(t)
+	lease := s.provisionalLease(t)
 	if t.flags.Has(wire.Whole) {
 		lease = t.ttl
 	}
 	if s.request.Verb == wire.Takeover {
-		s.removeDead()
+		s.removeExpiredTickets()
 		s.withdraw(t.channel, t.value)
 	}
-	s.seat(t, lease)
-	s.report(t, lease)
+	s.addHolder(t, lease)
+	s.addGrantToReply(t, lease)
 }
 
 // grantByMessage grants a stored ticket. After a shared or limited grant the locker's
 // next waiter is not known here, so a placeholder keeps later tickets back until it says.
 func (s *step) grantByMessage(t ticket) {
-	lease := s.shortLease(&t)
+	lease := s.provisionalLease(&t)
 	s.dequeue(&t)
-	s.seat(&t, lease)
-	s.post(t.channel, wire.Message{
-		Kind: wire.Granted, Stamp: t.sentAt, Lease: wire.Milliseconds(s.now - t.enqueuedAt + lease), Fence: s.mint(&t), Value: t.value,
+	s.addHolder(&t, lease)
+	s.notify(t.channel, wire.Message{
+		Kind: wire.Granted, Stamp: t.sentAt, Lease: wire.Milliseconds(s.now - t.enqueuedAt + lease), Fence: s.nextFencingToken(&t), Value: t.value,
 	})
 	if t.limit != wire.Exclusive {
 		t.position, t.flags = t.nextPosition, wire.Placeholder
@@ -226,24 +226,24 @@ func (s *step) finish(waiting []ticket) {
 		s.keepKeyForWaiters(ends)
 	}
 	if s.gapBegins {
-		if first := s.oldest(""); first != nil {
-			s.post(first.channel, wire.Message{Kind: wire.Changed})
+		if first := s.oldestTicket(""); first != nil {
+			s.notify(first.channel, wire.Message{Kind: wire.Changed})
 		}
 	}
-	holder, retry := s.firstOut()
+	holder, retry := s.firstToExpire()
 	sooner := func(ms int64) {
 		if ms >= 0 && (retry < 0 || ms < retry) {
 			retry = ms
 		}
 	}
 	if s.from.Turns != (wire.Turns{}) {
-		sooner(s.endTurns())
+		sooner(s.saveTurns())
 	}
 	if len(s.request.Line) == 0 {
 		return
 	}
-	if s.members() > 0 && len(waiting) > 0 && s.admits(&waiting[0]) {
-		if front := s.oldest(""); front != nil {
+	if s.members() > 0 && len(waiting) > 0 && s.canEnter(&waiting[0]) {
+		if front := s.oldestTicket(""); front != nil {
 			sooner(front.expiresAt - s.now)
 		}
 	}
@@ -271,7 +271,7 @@ func (s *step) keepKeyForWaiters(ends int64) {
 		if t := s.ticketOf(channel); t != nil {
 			s.expires = max(s.expires, t.expiresAt)
 			if s.request.Rest > 0 && s.outcome.Held {
-				s.post(channel, wire.Message{Kind: wire.Changed})
+				s.notify(channel, wire.Message{Kind: wire.Changed})
 			}
 		}
 	}

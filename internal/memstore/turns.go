@@ -4,40 +4,40 @@ import "github.com/weblock/weblock/internal/wire"
 
 // A turnRecord is how long weblock has had a lock to itself.
 type turnRecord struct {
-	since  int64 // when the unbroken holding began
-	leftAt int64 // when its last holder left, or 0 while it holds
+	heldSince int64 // when the unbroken holding began
+	freedAt   int64 // when its last holder left, or 0 while it holds
 }
 
-// startTurns works out whether it is the other clients' turn. It comes after the
+// loadTurns works out whether it is the other clients' turn. It comes after the
 // subject has been dropped, and before anybody is seated.
-func (s *step) startTurns() {
+func (s *step) loadTurns() {
 	every, gap := s.from.Turns.Every.Milliseconds(), s.from.Turns.Gap.Milliseconds()
 	r := s.queue.turns
 	taken := s.taken || s.tookOver() // a takeover passes the lock on without freeing it
 	switch {
-	case r.since == 0 && (s.outcome.Held || s.members() > 0):
+	case r.heldSince == 0 && (s.outcome.Held || s.members() > 0):
 		// The record outlives its last step by a turn, so a holder that finds none has held for that long.
-		r = turnRecord{since: s.now - every}
-	case r.since == 0:
-		r = turnRecord{since: s.now}
-	case r.leftAt != 0 && (taken || s.now-r.leftAt >= gap): // another client has had its turn, or the chance of one
-		r.since = s.now
+		r = turnRecord{heldSince: s.now - every}
+	case r.heldSince == 0:
+		r = turnRecord{heldSince: s.now}
+	case r.freedAt != 0 && (taken || s.now-r.freedAt >= gap): // another client has had its turn, or the chance of one
+		r.heldSince = s.now
 	}
-	if !taken && r.leftAt == 0 {
-		r.leftAt = s.now
-		s.gapBegins = s.now-r.since >= every
+	if !taken && r.freedAt == 0 {
+		r.freedAt = s.now
+		s.gapBegins = s.now-r.heldSince >= every
 	}
-	s.foreignTurn = s.now-r.since >= every
+	s.turnDue = s.now-r.heldSince >= every
 	s.turns = r
 }
 
 // entersNested reports whether a waiter enters despite a foreign turn. The turn waits
 // for the holders to leave, and one of them waits for this waiter.
 func (s *step) entersNested(t *ticket) bool {
-	if !s.foreignTurn || !t.flags.Has(wire.Nested) || t.flags.Has(wire.Placeholder) || !s.taken || !s.hasRoom(t) {
+	if !s.turnDue || !t.flags.Has(wire.Nested) || t.flags.Has(wire.Placeholder) || !s.taken || !s.hasRoom(t) {
 		return false
 	}
-	s.removeDead()
+	s.removeExpiredTickets()
 	for channel, other := range s.queue.tickets {
 		if channel != s.from.Channel && other.holdsBack(t) {
 			return false
@@ -56,20 +56,20 @@ func (t *ticket) holdsBack(nested *ticket) bool {
 	return writerBehindReader && t.nextPosition <= nested.position
 }
 
-// endTurns returns in how many milliseconds to look again, or -1. Neither the end
+// saveTurns returns in how many milliseconds to look again, or -1. Neither the end
 // of a gap nor another client's release sends a message.
-func (s *step) endTurns() int64 {
+func (s *step) saveTurns() int64 {
 	r, gap := s.turns, s.from.Turns.Gap.Milliseconds()
-	if s.seated {
-		r.leftAt = 0
+	if s.leaseWritten {
+		r.freedAt = 0
 	}
 	s.keepQueue(s.now + s.from.Turns.Every.Milliseconds() + gap)
 	s.queue.turns = r
 	switch {
-	case r.leftAt != 0 && s.taken:
+	case r.freedAt != 0 && s.taken:
 		return gap
-	case r.leftAt != 0 && s.foreignTurn:
-		return r.leftAt + gap - s.now
+	case r.freedAt != 0 && s.turnDue:
+		return r.freedAt + gap - s.now
 	}
 	return -1
 }

@@ -11,12 +11,12 @@ import (
 
 // askPolicy asks a server that has just answered whether it evicts keys. It asks
 // once, and with INFO, which many services allow where they forbid CONFIG.
-func (l *listener) askPolicy(ctx context.Context, client redis.UniversalClient) {
-	if l.policyAsked {
+func (ln *listener) askPolicy(ctx context.Context, client redis.UniversalClient) {
+	if ln.policyAsked {
 		return
 	}
-	l.policyAsked = true
-	ctx, cancel := context.WithTimeout(ctx, l.cfg.CommandTimeout)
+	ln.policyAsked = true
+	ctx, cancel := context.WithTimeout(ctx, ln.cfg.CommandTimeout)
 	defer cancel()
 	info := redis.NewStringCmd(ctx, "info", "memory")
 	if batch.RunAlone(ctx, client, info) != nil {
@@ -24,7 +24,7 @@ func (l *listener) askPolicy(ctx context.Context, client redis.UniversalClient) 
 	}
 	limit, policy := infoField(info.Val(), "maxmemory"), infoField(info.Val(), "maxmemory_policy")
 	if limit != "" && limit != "0" && policy != "" && policy != "noeviction" {
-		l.cfg.Sink.MayEvict(policy)
+		ln.cfg.Sink.MayEvict(policy)
 	}
 }
 

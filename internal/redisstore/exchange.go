@@ -53,16 +53,16 @@ func (s *Server) firstForm(r *wire.Request) form {
 func (e *exchange) sendAs(f form) {
 	e.form = f
 	e.call.Route = batch.Route{Priority: e.request.Priority, Replicated: f != asQueueCheck && needsReplicas(e.request)}
-	e.server.t.Submit(&e.call)
+	e.server.transport.Submit(&e.call)
 }
 
 // needsReplicas reports whether work may start or go on because of the request.
 func needsReplicas(r *wire.Request) bool {
-	return r.Verb == wire.Probe || promises(r) || slices.ContainsFunc(r.Line, func(t wire.Ticket) bool { return t.Flags.Has(wire.Whole) })
+	return r.Verb == wire.Probe || extendsHold(r) || slices.ContainsFunc(r.Line, func(t wire.Ticket) bool { return t.Flags.Has(wire.Whole) })
 }
 
-// promises reports whether the request keeps a lock taken for longer, or for more parties.
-func promises(r *wire.Request) bool {
+// extendsHold reports whether the request keeps a lock taken for longer, or for more parties.
+func extendsHold(r *wire.Request) bool {
 	p := r.Party
 	return r.TTL > 0 || p != nil && (p.Parking != "" || p.Founds && r.Verb != wire.Release)
 }
@@ -135,7 +135,7 @@ func (e *exchange) finish() {
 		o = wire.Outcome{Request: e.request, Delivery: wire.Unknown, Fault: wire.Transient, Err: badReply(c)}
 	}
 	// Without its replicas a grant is only a wake-up, and a renewal does not count.
-	if o.Err == nil && c.UnderReplicated() && (len(o.Grants) > 0 || o.Held && promises(e.request) || e.request.Verb == wire.Probe) {
+	if o.Err == nil && c.UnderReplicated() && (len(o.Grants) > 0 || o.Held && extendsHold(e.request) || e.request.Verb == wire.Probe) {
 		o.Fault, o.Err = wire.Transient, wire.ErrNotReplicated
 		for i := range o.Grants {
 			o.Grants[i].Whole = false

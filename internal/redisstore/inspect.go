@@ -17,7 +17,7 @@ func (s *Server) Inspect(ctx context.Context, key string, from wire.Source) (wir
 	// While the slot migrates, settle for the keys that Redis will serve together.
 	for _, keys := range [][]any{{key, queue, group, wire.NotesKey(s.cfg.Prefix, key)}, {key, queue, group}, {key, group}, {key}} {
 		c := batch.NewScriptCall(inspectScript, key, batch.Route{Priority: wire.Normal}, len(keys), append(keys, string(from))...)
-		if err = s.t.Do(ctx, c); err == nil {
+		if err = s.transport.Do(ctx, c); err == nil {
 			state, err := readState(c)
 			if err != nil {
 				return state, err

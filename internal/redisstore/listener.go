@@ -34,28 +34,28 @@ type listener struct {
 }
 
 // start runs the listener until stop, or until the client is closed.
-func (l *listener) start() {
+func (ln *listener) start() {
 	ctx, cancel := context.WithCancel(context.Background())
-	l.cancel = cancel
-	go l.run(ctx)
+	ln.cancel = cancel
+	go ln.run(ctx)
 }
 
-func (l *listener) stop(ctx context.Context) {
-	if l.cancel == nil {
+func (ln *listener) stop(ctx context.Context) {
+	if ln.cancel == nil {
 		return
 	}
-	l.cancel()
+	ln.cancel()
 	select {
-	case <-l.done:
+	case <-ln.done:
 	case <-ctx.Done(): // a hung handshake ends by itself
 	}
 }
 
-func (l *listener) run(ctx context.Context) {
-	defer close(l.done)
+func (ln *listener) run(ctx context.Context) {
+	defer close(ln.done)
 	pause := firstResubscribe
 	for try := 0; ; try++ {
-		worked, err := l.session(ctx, try)
+		worked, err := ln.session(ctx, try)
 		if ctx.Err() != nil || errors.Is(err, redis.ErrClosed) {
 			return
 		}
@@ -63,41 +63,41 @@ func (l *listener) run(ctx context.Context) {
 			// One dropped connection is not worth a warning if the next works.
 			pause = firstResubscribe
 		} else {
-			err = l.t.WithFix(batch.OwnError(err))
-			l.cfg.Sink.Listening(err)
+			err = ln.transport.WithFix(batch.OwnError(err))
+			ln.cfg.Sink.Listening(err)
 			if pause = min(2*pause, idlePeriod); !batch.Permanent(err) {
 				pause = min(pause, maxResubscribe)
 			}
 		}
-		if !l.sleep(ctx, pause) {
+		if !ln.sleep(ctx, pause) {
 			return
 		}
 	}
 }
 
 // sleep reports false if ctx ended. It lasts past maxResubscribe only while the locker is idle.
-func (l *listener) sleep(ctx context.Context, d time.Duration) bool {
+func (ln *listener) sleep(ctx context.Context, d time.Duration) bool {
 	for {
 		select {
 		case <-time.After(min(d, maxResubscribe)):
 		case <-ctx.Done():
 			return false
 		}
-		if d -= maxResubscribe; d <= 0 || !l.cfg.Sink.Idle() {
+		if d -= maxResubscribe; d <= 0 || !ln.cfg.Sink.Idle() {
 			return true
 		}
 	}
 }
 
 // session subscribes and receives until the link fails.
-func (l *listener) session(ctx context.Context, try int) (worked bool, err error) {
+func (ln *listener) session(ctx context.Context, try int) (worked bool, err error) {
 	// A cluster broadcasts messages, so any primary will do. Each try takes that
 	// of another key, in case the last one hangs. A wrapper goes by the channel.
-	key := l.channel
-	if l.t.ChoosesPrimary() && try > 0 {
+	key := ln.channel
+	if ln.transport.ChoosesPrimary() && try > 0 {
 		key += ":" + strconv.Itoa(try)
 	}
-	client, err := l.pick(ctx, key)
+	client, err := ln.pick(ctx, key)
 	if err != nil {
 		return false, err
 	}
@@ -105,29 +105,29 @@ func (l *listener) session(ctx context.Context, try int) (worked bool, err error
 	defer sub.Close()
 	defer context.AfterFunc(ctx, func() { _ = sub.Close() })()
 
-	if err := sub.Subscribe(ctx, l.channel); err != nil {
+	if err := sub.Subscribe(ctx, ln.channel); err != nil {
 		return false, err
 	}
 	// Only a read shows NOPERM, and only an echo that we may publish too.
-	if err = l.read(ctx, sub, l.cfg.CommandTimeout); !batch.Unanswered(err) {
-		l.askPolicy(ctx, client)
+	if err = ln.read(ctx, sub, ln.cfg.CommandTimeout); !batch.Unanswered(err) {
+		ln.askPolicy(ctx, client)
 	}
 	if err != nil {
 		return false, err
 	}
-	if err := l.echo(ctx, client, sub); err != nil {
+	if err := ln.echo(ctx, client, sub); err != nil {
 		return false, err
 	}
-	l.cfg.Sink.Listening(nil)
-	return true, l.follow(ctx, sub, func() error { return l.probe(ctx, client, sub, key) })
+	ln.cfg.Sink.Listening(nil)
+	return true, ln.follow(ctx, sub, func() error { return ln.probe(ctx, client, sub, key) })
 }
 
 // follow receives until the link fails, and probes it when it has been quiet.
-func (l *listener) follow(ctx context.Context, sub *redis.PubSub, probe func() error) error {
+func (ln *listener) follow(ctx context.Context, sub *redis.PubSub, probe func() error) error {
 	for quiet := time.Duration(0); ; {
-		err := l.read(ctx, sub, quietPeriod)
+		err := ln.read(ctx, sub, quietPeriod)
 		if timeout, ok := backport.AsType[net.Error](err); ok && timeout.Timeout() {
-			if quiet += quietPeriod; quiet < idlePeriod && l.cfg.Sink.Idle() {
+			if quiet += quietPeriod; quiet < idlePeriod && ln.cfg.Sink.Idle() {
 				continue
 			}
 			err = probe()
@@ -140,12 +140,12 @@ func (l *listener) follow(ctx context.Context, sub *redis.PubSub, probe func() e
 }
 
 // pick chooses the server: in a cluster, key's primary.
-func (l *listener) pick(ctx context.Context, key string) (redis.UniversalClient, error) {
-	ctx, cancel := context.WithTimeout(ctx, l.cfg.CommandTimeout)
+func (ln *listener) pick(ctx context.Context, key string) (redis.UniversalClient, error) {
+	ctx, cancel := context.WithTimeout(ctx, ln.cfg.CommandTimeout)
 	defer cancel()
-	client, err := l.t.Primary(ctx, key)
+	client, err := ln.transport.Primary(ctx, key)
 	if c, ok := client.(*redis.Client); ok {
-		return c.WithTimeout(l.cfg.CommandTimeout), nil // bounds the handshake, whatever the client's settings
+		return c.WithTimeout(ln.cfg.CommandTimeout), nil // bounds the handshake, whatever the client's settings
 	}
 	return client, err
 }
@@ -153,37 +153,37 @@ func (l *listener) pick(ctx context.Context, key string) (redis.UniversalClient,
 // probe tests a quiet link. A primary that Sentinel has replaced, and a node
 // that has left its cluster, still answer pings. There the only proof is a
 // message from a current primary, which in a cluster is whichever now serves key.
-func (l *listener) probe(ctx context.Context, client redis.UniversalClient, sub *redis.PubSub, key string) error {
+func (ln *listener) probe(ctx context.Context, client redis.UniversalClient, sub *redis.PubSub, key string) error {
 	var err error
 	switch {
-	case l.t.Sharded():
-		err = l.t.Do(ctx, batch.NewScriptCall(echoScript, key, batch.Route{}, 1, key, l.channel, echoPayload))
+	case ln.transport.Sharded():
+		err = ln.transport.Do(ctx, batch.NewScriptCall(echoScript, key, batch.Route{}, 1, key, ln.channel, echoPayload))
 	case batch.Address(client) == "":
-		return l.echo(ctx, client, sub)
+		return ln.echo(ctx, client, sub)
 	default:
 		err = sub.Ping(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	return l.read(ctx, sub, l.cfg.CommandTimeout)
+	return ln.read(ctx, sub, ln.cfg.CommandTimeout)
 }
 
-func (l *listener) echo(ctx context.Context, client redis.UniversalClient, sub *redis.PubSub) error {
-	bounded, cancel := context.WithTimeout(ctx, l.cfg.CommandTimeout)
+func (ln *listener) echo(ctx context.Context, client redis.UniversalClient, sub *redis.PubSub) error {
+	bounded, cancel := context.WithTimeout(ctx, ln.cfg.CommandTimeout)
 	defer cancel()
-	if err := batch.RunAlone(bounded, client, redis.NewIntCmd(bounded, "publish", l.channel, echoPayload)); err != nil {
+	if err := batch.RunAlone(bounded, client, redis.NewIntCmd(bounded, "publish", ln.channel, echoPayload)); err != nil {
 		return err
 	}
-	return l.read(ctx, sub, l.cfg.CommandTimeout)
+	return ln.read(ctx, sub, ln.cfg.CommandTimeout)
 }
 
 // read takes one item from the subscription. Any item shows that the link lives.
-func (l *listener) read(ctx context.Context, sub *redis.PubSub, timeout time.Duration) error {
+func (ln *listener) read(ctx context.Context, sub *redis.PubSub, timeout time.Duration) error {
 	item, err := sub.ReceiveTimeout(ctx, timeout)
 	if published, ok := item.(*redis.Message); ok {
 		if m, ok := wire.ParseMessage(published.Payload); ok {
-			l.cfg.Sink.Message(m)
+			ln.cfg.Sink.Message(m)
 		}
 	}
 	return err

@@ -58,7 +58,7 @@ func (s *Server) readHoldState(ctx context.Context, key string, state wire.State
 	}
 	c := batch.NewScriptCall(holdStateScript, key, batch.Route{Priority: wire.Normal}, 2,
 		key, wire.PartiesKey(s.cfg.Prefix, key), participantArg(&wire.Request{Party: &wire.Party{Digest: digest}}))
-	if err := s.t.Do(ctx, c); err != nil && !redis.IsTryAgainError(err) { // while its slot migrates it shows as held
+	if err := s.transport.Do(ctx, c); err != nil && !redis.IsTryAgainError(err) { // while its slot migrates it shows as held
 		return err
 	}
 	state.Holders[0].Parked, state.Holders[0].Resting = c.Val() == "parking", c.Val() == "minimum hold"

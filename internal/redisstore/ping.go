@@ -12,9 +12,9 @@ import (
 // Ping implements wire.Store. It probes every primary that can have a lock, all at once.
 func (s *Server) Ping(ctx context.Context) error {
 	keys := []string{s.cfg.Prefix}
-	if _, oneSlot := wire.HashTag(s.cfg.Prefix); s.t.Sharded() && !oneSlot {
+	if _, oneSlot := wire.HashTag(s.cfg.Prefix); s.transport.Sharded() && !oneSlot {
 		var err error
-		if keys, err = s.t.KeyOnEachPrimary(ctx); err != nil {
+		if keys, err = s.transport.KeyOnEachPrimary(ctx); err != nil {
 			return err
 		}
 	}

@@ -7,21 +7,21 @@ import (
 	"github.com/weblock/weblock/internal/wire"
 )
 
-// A list reads the items of a script's reply in order. After an item of the
+// A replyList reads the items of a script's reply in order. After an item of the
 // wrong type, or one too many, bad is set and the values are zero.
-type list struct {
+type replyList struct {
 	items []any
 	bad   bool
 }
 
-func readList(val any) list {
+func readList(val any) replyList {
 	items, ok := val.([]any)
-	return list{items: items, bad: !ok}
+	return replyList{items: items, bad: !ok}
 }
 
-func (l *list) more() bool { return len(l.items) > 0 && !l.bad }
+func (l *replyList) more() bool { return len(l.items) > 0 && !l.bad }
 
-func next[T int64 | string | []any](l *list) (item T) {
+func next[T int64 | string | []any](l *replyList) (item T) {
 	if !l.more() {
 		l.bad = true
 		return item
@@ -31,12 +31,12 @@ func next[T int64 | string | []any](l *list) (item T) {
 	return item
 }
 
-func (l *list) int() int64     { return next[int64](l) }
-func (l *list) string() string { return next[string](l) }
-func (l *list) list() list     { return list{items: next[[]any](l), bad: l.bad} }
+func (l *replyList) int() int64      { return next[int64](l) }
+func (l *replyList) string() string  { return next[string](l) }
+func (l *replyList) list() replyList { return replyList{items: next[[]any](l), bad: l.bad} }
 
 // candidate reads an index into line, counted from 1.
-func (l *list) candidate(candidates []wire.Ticket) (wire.Ticket, bool) {
+func (l *replyList) candidate(candidates []wire.Ticket) (wire.Ticket, bool) {
 	if i := l.int(); i >= 1 && i <= int64(len(candidates)) {
 		return candidates[i-1], true
 	}

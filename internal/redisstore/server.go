@@ -17,19 +17,19 @@ import (
 
 // A Server implements [wire.Store].
 type Server struct {
-	cfg      wire.StoreConfig
-	t        *batch.Transport
-	listener *listener
-	channel  string
-	unmerged atomic.Bool // exclusive releases, which have different keys, cannot share a script here
+	cfg       wire.StoreConfig
+	transport *batch.Transport
+	listener  *listener
+	channel   string
+	unmerged  atomic.Bool // exclusive releases, which have different keys, cannot share a script here
 }
 
 // New returns a Server on a client that has passed [batch.CheckClient].
 func New(client redis.UniversalClient, cfg wire.StoreConfig) *Server {
 	s := &Server{cfg: cfg, channel: wire.Channel(cfg.Prefix, cfg.LockerID)}
-	s.t = batch.New(client, batch.Config{Timeout: cfg.CommandTimeout, Acks: cfg.Acks, AckTimeout: cfg.AckTimeout, Merge: s.mergeReleases})
+	s.transport = batch.New(client, batch.Config{Timeout: cfg.CommandTimeout, Acks: cfg.Acks, AckTimeout: cfg.AckTimeout, Merge: s.mergeReleases})
 	_, oneSlot := wire.HashTag(cfg.Prefix)
-	s.unmerged.Store(s.t.Sharded() && !oneSlot)
+	s.unmerged.Store(s.transport.Sharded() && !oneSlot)
 	s.listener = &listener{Server: s, done: make(chan struct{})}
 	return s
 }
@@ -65,10 +65,10 @@ func (s *Server) Evict(ctx context.Context, key, value string) (bool, error) {
 }
 
 // Shard implements wire.Store.
-func (s *Server) Shard(key string) string { return s.t.Shard(key) }
+func (s *Server) Shard(key string) string { return s.transport.Shard(key) }
 
 // Explain implements wire.Store.
-func (s *Server) Explain(key string, err error) error { return s.t.Explain(key, err) }
+func (s *Server) Explain(key string, err error) error { return s.transport.Explain(key, err) }
 
 // Scan implements wire.Store.
 func (s *Server) Scan(ctx context.Context, prefix string, yield func([]string) bool) error {
@@ -77,7 +77,7 @@ func (s *Server) Scan(ctx context.Context, prefix string, yield func([]string) b
 
 // ScanWith is Scan with a scanner that may have seen other servers.
 func (s *Server) ScanWith(ctx context.Context, scanner *batch.Scanner) error {
-	return scanner.Scan(ctx, s.t)
+	return scanner.Scan(ctx, s.transport)
 }
 
 // Listen implements wire.Store.
@@ -91,5 +91,5 @@ func (s *Server) CloseBy(ctx context.Context, limit time.Time) {
 	ctx, cancel := context.WithDeadline(ctx, limit)
 	defer cancel()
 	s.listener.stop(ctx)
-	s.t.Close(ctx)
+	s.transport.Close(ctx)
 }

@@ -191,7 +191,7 @@ func (s *scriptStore) apply(from locker, requests ...*wire.Request) ([]wire.Outc
 		calls = append(calls, &e.call)
 	}
 	for _, c := range server.mergeReleases(calls) {
-		server.t.Submit(c)
+		server.transport.Submit(c)
 	}
 	pending.Wait()
 	if s.full {

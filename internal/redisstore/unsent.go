@@ -18,7 +18,7 @@ func (s *Server) publishUnsent(c *batch.Call) {
 		if channel, payload := in.string(), in.string(); !in.bad {
 			publish := batch.NewCall(channel, batch.Route{}, "publish", channel, payload)
 			publish.Owner = batch.Then(func(*batch.Call) {})
-			s.t.Submit(publish)
+			s.transport.Submit(publish)
 		}
 	}
 }

@@ -98,5 +98,5 @@ func (s *Server) startCall(c *batch.Call, done func(wire.Outcome), read func(*wi
 		}
 		done(o)
 	})
-	s.t.Submit(c)
+	s.transport.Submit(c)
 }
