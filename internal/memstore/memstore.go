@@ -16,7 +16,7 @@ import (
 // Micros is the store's time, in microseconds since 1970, as Redis's TIME gives it.
 type Micros int64
 
-func (t Micros) millis() int64 { return int64(t) / 1000 }
+func (m Micros) millis() int64 { return int64(m) / 1000 }
 
 // A Sender is the locker that a request came from.
 type Sender struct {

@@ -21,17 +21,17 @@ const stepsInAHistory = 150
 func TestScriptsMatchTheModel(t *testing.T) {
 	for i, acl := range []string{"+hget", "-hget"} {
 		t.Run(acl, func(t *testing.T) {
-			p := &pair{T: t, scripts: newScriptStore(t, acl), model: new(modelStore), reached: make(map[string]int)}
+			pr := &pair{T: t, scripts: newScriptStore(t, acl), model: new(modelStore), reached: make(map[string]int)}
 			for n := range *seeds {
-				p.run(2*n + uint64(i))
+				pr.run(2*n + uint64(i))
 			}
-			t.Log(p.reached)
+			t.Log(pr.reached)
 			for _, name := range mustReach {
-				if p.reached[name] == 0 {
+				if pr.reached[name] == 0 {
 					t.Errorf("no history reached: %s", name)
 				}
 			}
-			refusals, err := p.scripts.admin.ACLLog(t.Context(), 1).Result()
+			refusals, err := pr.scripts.admin.ACLLog(t.Context(), 1).Result()
 			if err != nil || (len(refusals) > 0) != (acl == "-hget") {
 				t.Errorf("the ACL refused %+v: %v", refusals, err)
 			}
@@ -51,22 +51,22 @@ type pair struct {
 	before  string   // the keys before the last step
 }
 
-func (p *pair) run(seed uint64) {
-	p.seed, p.history = seed, nil
-	p.both("reset", testStore.reset)
-	h := newHistory(seed, p)
+func (pr *pair) run(seed uint64) {
+	pr.seed, pr.history = seed, nil
+	pr.both("reset", testStore.reset)
+	h := newHistory(seed, pr)
 	for range stepsInAHistory {
 		h.step()
 	}
 }
 
 // both does the same to each store, and compares their keys.
-func (p *pair) both(what string, do func(testStore)) {
-	p.history = append(p.history, what)
-	p.before = dumpAll(p.model)
-	do(p.scripts)
-	do(p.model)
-	p.same("keys", dumpAll(p.scripts), dumpAll(p.model))
+func (pr *pair) both(what string, do func(testStore)) {
+	pr.history = append(pr.history, what)
+	pr.before = dumpAll(pr.model)
+	do(pr.scripts)
+	do(pr.model)
+	pr.same("keys", dumpAll(pr.scripts), dumpAll(pr.model))
 }
 
 func dumpAll(s testStore) (text string) {
@@ -76,40 +76,40 @@ func dumpAll(s testStore) (text string) {
 	return text
 }
 
-func (p *pair) same(what, scripts, model string) {
+func (pr *pair) same(what, scripts, model string) {
 	if scripts != model {
-		p.Fatalf("seed %d, step %d, at %d µs: the %s differ. The last steps:\n%s\n\nbefore the last:\n%s\nscripts:\n%s\nmodel:\n%s",
-			p.seed, len(p.history), p.model.now, what, strings.Join(p.history[max(len(p.history)-4, 0):], "\n"), p.before, scripts, model)
+		pr.Fatalf("seed %d, step %d, at %d µs: the %s differ. The last steps:\n%s\n\nbefore the last:\n%s\nscripts:\n%s\nmodel:\n%s",
+			pr.seed, len(pr.history), pr.model.now, what, strings.Join(pr.history[max(len(pr.history)-4, 0):], "\n"), pr.before, scripts, model)
 	}
 }
 
-func (p *pair) inspect(key string) {
+func (pr *pair) inspect(key string) {
 	show := func(s testStore) string {
 		state := s.inspect(key)
 		slices.SortFunc(state.Waiters, func(a, b wire.Entry) int { return cmp.Or(cmp.Compare(b.Time, a.Time), cmp.Compare(a.Value, b.Value)) })
 		return fmt.Sprint(state.Holders, state.Waiters)
 	}
-	p.same("inspections", show(p.scripts), show(p.model))
+	pr.same("inspections", show(pr.scripts), show(pr.model))
 }
 
-func (p *pair) apply(from locker, requests ...*wire.Request) {
+func (pr *pair) apply(from locker, requests ...*wire.Request) {
 	what := fmt.Sprintf("locker %s with turns %v", from.id, from.turns)
 	for _, r := range requests {
 		what += fmt.Sprintf("\n  %+v", *r)
 	}
 	outcomes, posts := make(map[testStore][]wire.Outcome), make(map[testStore][]memstore.Post)
-	p.both(what, func(s testStore) { outcomes[s], posts[s] = s.apply(from, requests...) })
-	p.same("messages", showPosts(posts[p.scripts]), showPosts(posts[p.model]))
-	for i, got := range outcomes[p.scripts] {
-		want := outcomes[p.model][i]
+	pr.both(what, func(s testStore) { outcomes[s], posts[s] = s.apply(from, requests...) })
+	pr.same("messages", showPosts(posts[pr.scripts]), showPosts(posts[pr.model]))
+	for i, got := range outcomes[pr.scripts] {
+		want := outcomes[pr.model][i]
 		if got.Request.Verb == wire.Release {
-			want = lessKnown(want, got, !p.scripts.longPath && got.Request.Party == nil)
+			want = lessKnown(want, got, !pr.scripts.longPath && got.Request.Party == nil)
 		}
 		if want.Crowd > 0 { // the scripts count every field of the queue, dead tickets and the last fence too
 			want.Crowd = max(want.Crowd, got.Crowd)
 		}
-		p.same("outcomes", fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", want))
-		p.recordReached(got, posts[p.model], len(requests) > 1)
+		pr.same("outcomes", fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", want))
+		pr.recordReached(got, posts[pr.model], len(requests) > 1)
 	}
 }
 
@@ -152,18 +152,18 @@ var mustReach = []string{
 	"placeholder stored", "message: grant", "message: evicted", "message: changed",
 }
 
-func (p *pair) recordReached(o wire.Outcome, posts []memstore.Post, merged bool) {
+func (pr *pair) recordReached(o wire.Outcome, posts []memstore.Post, merged bool) {
 	r := o.Request
 	record := func(name string, ok bool) {
 		if ok {
-			p.reached[name]++
+			pr.reached[name]++
 		}
 	}
 	held := map[bool]string{true: "held", false: "not held"}[o.Held]
 	record(fmt.Sprintf("%v %v: %s", r.Verb, r.Filing, held), true)
 	record("merged release: "+held, merged)
 	record("merged release: somebody queued", merged && len(posts) > 0)
-	if r.Verb == wire.Release && r.Party == nil && !merged && !p.scripts.longPath {
+	if r.Verb == wire.Release && r.Party == nil && !merged && !pr.scripts.longPath {
 		record("shortcut: freed", len(posts) == 0 && len(o.Grants) == 0)
 		record("shortcut: passed within a locker", len(o.Grants) > 0)
 		record("shortcut: granted by message", len(posts) > 0 && o.Filed == "")
@@ -175,7 +175,7 @@ func (p *pair) recordReached(o wire.Outcome, posts []memstore.Post, merged bool)
 	record("rival found", o.Rival > 0)
 	record("rest begun", r.Rest > 0 && o.Held)
 	record("foreign holder", o.Holder == foreignValue)
-	record("placeholder stored", strings.Contains(p.before, " p locked:"))
+	record("placeholder stored", strings.Contains(pr.before, " p locked:"))
 	record("several grants in reply", len(o.Grants) > 1)
 	if len(r.Line) > 0 {
 		first := r.Line[0]

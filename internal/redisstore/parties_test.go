@@ -41,8 +41,8 @@ func (h *history) participantRequest(key string, a *actor) {
 func TestFormatOfAHoldsRecord(t *testing.T) {
 	const key, value = prefix + "doc:1", "locked:host=h:pid=1:random=0a:time=1:count=1"
 	digest := strings.Repeat("d", 32)
-	s := newScriptStore(t)
-	s.setNX(key, value, time.Second)
+	ss := newScriptStore(t)
+	ss.setNX(key, value, time.Second)
 	for _, r := range []*wire.Request{
 		{Verb: wire.Extend, Value: value, Rest: 500 * time.Millisecond, Party: &wire.Party{ID: "first", Founds: true}},
 		{Verb: wire.Resume, TTL: 2 * time.Second, Party: &wire.Party{ID: "0b.7"}},
@@ -50,11 +50,11 @@ func TestFormatOfAHoldsRecord(t *testing.T) {
 		{Verb: wire.Release, Party: &wire.Party{ID: "0b.8"}},
 	} {
 		r.Key, r.Party.Digest = key, digest
-		s.apply(locker{id: "0a"}, r)
+		ss.apply(locker{id: "0a"}, r)
 	}
 	const entries = "x first 1800000001001\nl 0b.8 1800000000000\nh 0b.7 1800000002000\np first/1 1800000003000\n"
 	want := "lock 3000\n  " + value + ":hold=" + digest + "\nrecord 13000\n  " + digest + " 1800000000500\n" + entries
-	if got := s.dump(key); got != want {
+	if got := ss.dump(key); got != want {
 		t.Errorf("Redis has\n%s\nwant\n%s", got, want)
 	}
 	if got, want := wire.PartiesKey(prefix, key), strings.Replace(wire.QueueKey(prefix, key), "~q{", "~p{", 1); got != want {

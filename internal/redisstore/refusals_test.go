@@ -19,9 +19,9 @@ func (d draft) fails() {
 }
 
 // giveToken gives the named holder's hold a token.
-func (s *scene) giveToken(name string) {
-	s.Helper()
-	s.firstHolder(wire.Extend, name, wire.Party{}).gives("10.001s left")
+func (sc *scene) giveToken(name string) {
+	sc.Helper()
+	sc.firstHolder(wire.Extend, name, wire.Party{}).gives("10.001s left")
 }
 
 func TestATakeoverThatFailsEvictsNobody(t *testing.T) {
@@ -34,14 +34,14 @@ func TestATakeoverThatFailsEvictsNobody(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			store := newScriptStore(t)
 			for _, hasToken := range []bool{false, true} {
-				s := newScene(t, store)
-				s.acquire("ax/w").gives("ax wins 10s")
+				sc := newScene(t, store)
+				sc.acquire("ax/w").gives("ax wins 10s")
 				if hasToken {
-					s.giveToken("ax")
+					sc.giveToken("ax")
 				}
 				before := store.dump(sceneKey)
 				store.do(tc.spoil...)
-				s.takeOver("ax", "bx").fails()
+				sc.takeOver("ax", "bx").fails()
 				store.do(tc.repair...)
 				if after := store.dump(sceneKey); after != before {
 					t.Errorf("Redis had\n%s\nand now has\n%s", before, after)
@@ -53,21 +53,21 @@ func TestATakeoverThatFailsEvictsNobody(t *testing.T) {
 
 func TestAMinimumHoldThatFailsKeepsTheKeyTaken(t *testing.T) {
 	store := newScriptStore(t)
-	s := newScene(t, store)
-	s.acquire("ax/w").gives("ax wins 10s")
+	sc := newScene(t, store)
+	sc.acquire("ax/w").gives("ax wins 10s")
 	store.do("acl", "setuser", "locker", "-set")
-	s.releaseWithMinHold("ax", time.Second).fails()
-	s.has("ax 10s;")
+	sc.releaseWithMinHold("ax", time.Second).fails()
+	sc.has("ax 10s;")
 }
 
 func TestAReleaseThatMayNotAdmitReadersLeavesThemAFreeLock(t *testing.T) {
 	store := newScriptStore(t)
-	s := newScene(t, store)
-	s.acquire("ax/w").gives("ax wins 10s")
-	s.acquire("bs").gives("bs filed")
+	sc := newScene(t, store)
+	sc.acquire("ax/w").gives("ax wins 10s")
+	sc.acquire("bs").gives("bs filed")
 	store.do("acl", "setuser", "locker", "-@sortedset")
-	s.release("ax").fails()
-	s.has("; bs")
+	sc.release("ax").fails()
+	sc.has("; bs")
 }
 
 func TestAFullServerStillPassesALockOn(t *testing.T) {
@@ -78,23 +78,23 @@ func TestAFullServerStillPassesALockOn(t *testing.T) {
 		defer func() { store.full = false }()
 		d.gives(want)
 	}
-	s := newScene(t, store)
-	s.acquire("ax/w").gives("ax wins 10s")
-	s.acquire("bx").gives("bx filed")
-	whileFull(s.release("ax", "as"), "held, as filed, grant bx 3s")
-	whileFull(s.release("bx"), "held, grant as 3s")
-	whileFull(s.release("as", "ax2"), "held, ax2 wins 3s")
-	s.acquire("bx2").gives("bx2 filed")
-	whileFull(s.release("ax2", "ax3"), "held, ax3 filed, grant bx2 3s")
-	whileFull(s.takeOver("bx2", "cx"), "held, cx wins 10s, evicted to b")
-	s.giveToken("cx")
-	whileFull(s.request(wire.Evict, "cx"), "held, grant ax3 3s, evicted to c")
-	whileFull(s.releaseWithMinHold("ax3", time.Second), "held")
+	sc := newScene(t, store)
+	sc.acquire("ax/w").gives("ax wins 10s")
+	sc.acquire("bx").gives("bx filed")
+	whileFull(sc.release("ax", "as"), "held, as filed, grant bx 3s")
+	whileFull(sc.release("bx"), "held, grant as 3s")
+	whileFull(sc.release("as", "ax2"), "held, ax2 wins 3s")
+	sc.acquire("bx2").gives("bx2 filed")
+	whileFull(sc.release("ax2", "ax3"), "held, ax3 filed, grant bx2 3s")
+	whileFull(sc.takeOver("bx2", "cx"), "held, cx wins 10s, evicted to b")
+	sc.giveToken("cx")
+	whileFull(sc.request(wire.Evict, "cx"), "held, grant ax3 3s, evicted to c")
+	whileFull(sc.releaseWithMinHold("ax3", time.Second), "held")
 
-	s = newScene(t, store)
-	s.turns = wire.Turns{Every: time.Second, Gap: time.Millisecond}
-	s.acquire("ax/w").gives("ax wins 10s")
-	whileFull(s.release("ax"), "held")
+	sc = newScene(t, store)
+	sc.turns = wire.Turns{Every: time.Second, Gap: time.Millisecond}
+	sc.acquire("ax/w").gives("ax wins 10s")
+	whileFull(sc.release("ax"), "held")
 	store.full = true
-	s.acquire("bx").fails()
+	sc.acquire("bx").fails()
 }

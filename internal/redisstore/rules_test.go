@@ -26,312 +26,312 @@ func testRules(t *testing.T, store testStore) {
 
 // rules are those of docs/scripts.md, in its order.
 var rules = map[string]func(*scene){
-	"members expire one by one": func(s *scene) {
-		s.acquire("as").gives("as wins 3s")
-		s.acquire("bs/w").gives("bs wins 10s")
-		s.lives("lock 10000, group 10000")
-		s.wait(3 * time.Second)
-		s.release("as").gives("")
-		s.wait(7 * time.Second)
-		s.acquire("cx").gives("cx wins 3s")
+	"members expire one by one": func(sc *scene) {
+		sc.acquire("as").gives("as wins 3s")
+		sc.acquire("bs/w").gives("bs wins 10s")
+		sc.lives("lock 10000, group 10000")
+		sc.wait(3 * time.Second)
+		sc.release("as").gives("")
+		sc.wait(7 * time.Second)
+		sc.acquire("cx").gives("cx wins 3s")
 	},
-	"a group needs its marker": func(s *scene) {
-		s.acquire("as/w").gives("as wins 10s")
-		s.store.del(sceneKey)
-		s.extend(wire.Extend, "as", time.Minute).gives("")
-		s.acquire("bs").gives("bs wins 3s")
-		s.has("bs 3s;")
+	"a group needs its marker": func(sc *scene) {
+		sc.acquire("as/w").gives("as wins 10s")
+		sc.store.del(sceneKey)
+		sc.extend(wire.Extend, "as", time.Minute).gives("")
+		sc.acquire("bs").gives("bs wins 3s")
+		sc.has("bs 3s;")
 	},
-	"a marker alone is foreign": func(s *scene) {
-		s.store.setNX(sceneKey, wire.SharedMarker, time.Minute)
-		s.acquire("as").gives("as filed")
+	"a marker alone is foreign": func(sc *scene) {
+		sc.store.setNX(sceneKey, wire.SharedMarker, time.Minute)
+		sc.acquire("as").gives("as filed")
 	},
-	"dead tickets": func(s *scene) {
-		s.acquire("ax/w").gives("ax wins 10s")
-		s.acquire("bx").gives("bx filed")
-		s.wait(time.Second)
-		s.acquire("cx").gives("cx filed")
-		s.wait(2 * time.Second)
-		s.has("ax 7s; cx")
-		s.release("ax").gives("held, grant cx 3s")
-		s.lives("lock 1000")
+	"dead tickets": func(sc *scene) {
+		sc.acquire("ax/w").gives("ax wins 10s")
+		sc.acquire("bx").gives("bx filed")
+		sc.wait(time.Second)
+		sc.acquire("cx").gives("cx filed")
+		sc.wait(2 * time.Second)
+		sc.has("ax 7s; cx")
+		sc.release("ax").gives("held, grant cx 3s")
+		sc.lives("lock 1000")
 	},
 
-	"release frees only its own": func(s *scene) {
-		s.acquire("ax/w").gives("ax wins 10s")
-		s.release("bx").gives("")
-		s.release("ax").gives("held")
-		s.acquire("as", "as2").gives("as wins 3s, as2 wins 3s")
-		s.release("bs").gives("")
-		s.release("as").gives("held")
-		s.has("as2 3s;")
-		s.release("as2").gives("held")
-		s.lives("")
+	"release frees only its own": func(sc *scene) {
+		sc.acquire("ax/w").gives("ax wins 10s")
+		sc.release("bx").gives("")
+		sc.release("ax").gives("held")
+		sc.acquire("as", "as2").gives("as wins 3s, as2 wins 3s")
+		sc.release("bs").gives("")
+		sc.release("as").gives("held")
+		sc.has("as2 3s;")
+		sc.release("as2").gives("held")
+		sc.lives("")
 	},
-	"release withdraws its ticket": func(s *scene) {
+	"release withdraws its ticket": func(sc *scene) {
 		withdraw := func(r *wire.Request) { r.Filing = wire.Withdraw }
-		s.acquire("ax/w").gives("ax wins 10s")
-		s.acquire("bx").gives("bx filed")
-		s.release("bx2").with(withdraw).gives("")
-		s.has("ax 10s; bx")
-		s.release("bx").with(withdraw).gives("")
-		s.has("ax 10s;")
+		sc.acquire("ax/w").gives("ax wins 10s")
+		sc.acquire("bx").gives("bx filed")
+		sc.release("bx2").with(withdraw).gives("")
+		sc.has("ax 10s; bx")
+		sc.release("bx").with(withdraw).gives("")
+		sc.has("ax 10s;")
 	},
-	"a rest keeps the key": func(s *scene) {
-		s.acquire("ax/w").gives("ax wins 10s")
-		s.releaseWithMinHold("ax", time.Second).gives("held")
-		s.release("ax").gives("")
-		s.extend(wire.Extend, "ax", time.Minute).gives("")
-		s.has("ax:rest 1s;")
+	"a rest keeps the key": func(sc *scene) {
+		sc.acquire("ax/w").gives("ax wins 10s")
+		sc.releaseWithMinHold("ax", time.Second).gives("held")
+		sc.release("ax").gives("")
+		sc.extend(wire.Extend, "ax", time.Minute).gives("")
+		sc.has("ax:rest 1s;")
 	},
-	"a rest passes to the oldest": func(s *scene) {
-		s.acquire("ax/w").gives("ax wins 10s")
-		s.acquire("bx").gives("bx filed")
-		s.releaseWithMinHold("ax", time.Second).gives("held, changed to b")
-		s.lives("lock 3000, queue 3000")
-		s.wait(500 * time.Millisecond)
-		s.equal(s.acquire("cx").gives("cx filed").Retry, "501ms")
-		s.lives("lock 3000, queue 3000")
-		s.wait(500 * time.Millisecond)
-		s.acquire("cx").gives("cx filed, grant bx 3s")
+	"a rest passes to the oldest": func(sc *scene) {
+		sc.acquire("ax/w").gives("ax wins 10s")
+		sc.acquire("bx").gives("bx filed")
+		sc.releaseWithMinHold("ax", time.Second).gives("held, changed to b")
+		sc.lives("lock 3000, queue 3000")
+		sc.wait(500 * time.Millisecond)
+		sc.equal(sc.acquire("cx").gives("cx filed").Retry, "501ms")
+		sc.lives("lock 3000, queue 3000")
+		sc.wait(500 * time.Millisecond)
+		sc.acquire("cx").gives("cx filed, grant bx 3s")
 	},
-	"eviction tells the owner": func(s *scene) {
-		s.acquire("ax/w").gives("ax wins 10s")
-		s.acquire("bx").gives("bx filed")
-		s.request(wire.Evict, "ax").gives("held, evicted to a, grant bx 3s")
+	"eviction tells the owner": func(sc *scene) {
+		sc.acquire("ax/w").gives("ax wins 10s")
+		sc.acquire("bx").gives("bx filed")
+		sc.request(wire.Evict, "ax").gives("held, evicted to a, grant bx 3s")
 	},
-	"takeover": func(s *scene) {
-		s.acquire("ax/w").gives("ax wins 10s")
-		s.acquire("bx").gives("bx filed")
-		s.acquire("cx").gives("cx filed")
-		s.takeOver("dx", "cx").gives("")
-		s.takeOver("ax", "cx").gives("held, cx wins 10s, evicted to a")
-		s.has("cx 10s; bx")
+	"takeover": func(sc *scene) {
+		sc.acquire("ax/w").gives("ax wins 10s")
+		sc.acquire("bx").gives("bx filed")
+		sc.acquire("cx").gives("cx filed")
+		sc.takeOver("dx", "cx").gives("")
+		sc.takeOver("ax", "cx").gives("held, cx wins 10s, evicted to a")
+		sc.has("cx 10s; bx")
 	},
-	"takeover spares groups and rests": func(s *scene) {
-		s.acquire("as/w").gives("as wins 10s")
-		s.takeOver("as", "bx").gives("")
-		s.release("as", "ax").gives("held, ax wins 3s")
-		s.releaseWithMinHold("ax", time.Second).gives("held")
-		resting := s.store.inspect(sceneKey).Holders[0].Value
-		s.takeOver("ax", "bx").with(func(r *wire.Request) { r.Value = resting }).gives("")
+	"takeover spares groups and rests": func(sc *scene) {
+		sc.acquire("as/w").gives("as wins 10s")
+		sc.takeOver("as", "bx").gives("")
+		sc.release("as", "ax").gives("held, ax wins 3s")
+		sc.releaseWithMinHold("ax", time.Second).gives("held")
+		resting := sc.store.inspect(sceneKey).Holders[0].Value
+		sc.takeOver("ax", "bx").with(func(r *wire.Request) { r.Value = resting }).gives("")
 	},
-	"takeover spares a minimum hold that outlasts its parking": func(s *scene) {
-		s.acquire("ax/w").gives("ax wins 10s")
-		s.firstHolder(wire.Release, "ax", wire.Party{Parking: "first/1", Park: time.Second}).
+	"takeover spares a minimum hold that outlasts its parking": func(sc *scene) {
+		sc.acquire("ax/w").gives("ax wins 10s")
+		sc.firstHolder(wire.Release, "ax", wire.Party{Parking: "first/1", Park: time.Second}).
 			with(func(r *wire.Request) { r.Rest = time.Minute }).gives("held")
-		s.equal(s.store.inspect(sceneKey).Holders[0].Parked, "true")
-		s.wait(time.Second)
-		holder := s.store.inspect(sceneKey).Holders[0]
-		s.equal([]bool{holder.Parked, holder.Resting}, "[false true]")
-		s.takeOver("ax", "bx").gives("")
-		s.takeOver("ax", "bx").with(func(r *wire.Request) { r.Value = holder.Value }).gives("")
-		s.request(wire.Evict, "ax").gives("held, evicted to a")
+		sc.equal(sc.store.inspect(sceneKey).Holders[0].Parked, "true")
+		sc.wait(time.Second)
+		holder := sc.store.inspect(sceneKey).Holders[0]
+		sc.equal([]bool{holder.Parked, holder.Resting}, "[false true]")
+		sc.takeOver("ax", "bx").gives("")
+		sc.takeOver("ax", "bx").with(func(r *wire.Request) { r.Value = holder.Value }).gives("")
+		sc.request(wire.Evict, "ax").gives("held, evicted to a")
 	},
-	"any value of a run releases it": func(s *scene) {
-		s.acquire("ax:run=0a.1.0/w").gives("ax:run=0a.1.0 wins 10s")
-		s.release("ax2:run=0a.2.0").gives("")
-		s.release("ax2:run=0a.1.5").gives("held")
+	"any value of a run releases it": func(sc *scene) {
+		sc.acquire("ax:run=0a.1.0/w").gives("ax:run=0a.1.0 wins 10s")
+		sc.release("ax2:run=0a.2.0").gives("")
+		sc.release("ax2:run=0a.1.5").gives("held")
 	},
 
-	"a holder is reported again": func(s *scene) {
-		s.acquire("ax").gives("ax wins 3s")
-		s.wait(time.Second)
-		s.acquire("ax").gives("ax wins 2s")
-		s.acquire("ax/w").gives("ax wins 10s")
-		s.has("ax 10s;")
+	"a holder is reported again": func(sc *scene) {
+		sc.acquire("ax").gives("ax wins 3s")
+		sc.wait(time.Second)
+		sc.acquire("ax").gives("ax wins 2s")
+		sc.acquire("ax/w").gives("ax wins 10s")
+		sc.has("ax 10s;")
 	},
-	"the oldest goes first": func(s *scene) {
-		s.acquire("ax/w").gives("ax wins 10s")
-		first := s.acquire("cx")
-		s.acquire("bx").gives("bx filed")
+	"the oldest goes first": func(sc *scene) {
+		sc.acquire("ax/w").gives("ax wins 10s")
+		first := sc.acquire("cx")
+		sc.acquire("bx").gives("bx filed")
 		first.gives("cx filed")
-		s.release("ax", "ax2").gives("held, ax2 filed, grant cx 3s")
-		s.release("cx").with(func(r *wire.Request) { r.Filing = wire.Withdraw }).gives("held, grant bx 3s")
-		s.acquire("cx2").gives("cx2 filed")
-		s.acquire("dx").gives("dx filed")
-		s.store.del(sceneKey)
-		s.acquire("cx2").gives("cx2 filed, grant ax2 3s")
+		sc.release("ax", "ax2").gives("held, ax2 filed, grant cx 3s")
+		sc.release("cx").with(func(r *wire.Request) { r.Filing = wire.Withdraw }).gives("held, grant bx 3s")
+		sc.acquire("cx2").gives("cx2 filed")
+		sc.acquire("dx").gives("dx filed")
+		sc.store.del(sceneKey)
+		sc.acquire("cx2").gives("cx2 filed, grant ax2 3s")
 	},
-	"a slow poll keeps its place": func(s *scene) {
-		s.acquire("ax/w").gives("ax wins 10s")
-		s.acquire("bx").gives("bx filed")
-		s.acquire("cx").gives("cx filed")
-		s.wait(time.Second)
-		s.acquire("bx").with(func(r *wire.Request) { r.Line[0].Since = r.Stamp }).gives("bx filed")
-		s.has("ax 9s; bx cx")
+	"a slow poll keeps its place": func(sc *scene) {
+		sc.acquire("ax/w").gives("ax wins 10s")
+		sc.acquire("bx").gives("bx filed")
+		sc.acquire("cx").gives("cx filed")
+		sc.wait(time.Second)
+		sc.acquire("bx").with(func(r *wire.Request) { r.Line[0].Since = r.Stamp }).gives("bx filed")
+		sc.has("ax 9s; bx cx")
 	},
-	"readers admit only readers": func(s *scene) {
-		s.acquire("as").gives("as wins 3s")
-		s.acquire("bs").gives("bs wins 3s")
-		s.acquire("c3/u").gives("")
-		s.acquire("cx").gives("cx filed")
-		s.acquire("ds").gives("ds filed")
+	"readers admit only readers": func(sc *scene) {
+		sc.acquire("as").gives("as wins 3s")
+		sc.acquire("bs").gives("bs wins 3s")
+		sc.acquire("c3/u").gives("")
+		sc.acquire("cx").gives("cx filed")
+		sc.acquire("ds").gives("ds filed")
 	},
-	"a limit counts the holders": func(s *scene) {
-		s.acquire("a2", "a22", "a23").gives("a2 wins 3s, a22 wins 3s, a23 filed")
-		s.release("a23").with(func(r *wire.Request) { r.Filing = wire.Withdraw }).gives("")
-		s.acquire("bs/u").gives("")
-		s.acquire("b3").gives("b3 wins 3s")
+	"a limit counts the holders": func(sc *scene) {
+		sc.acquire("a2", "a22", "a23").gives("a2 wins 3s, a22 wins 3s, a23 filed")
+		sc.release("a23").with(func(r *wire.Request) { r.Filing = wire.Withdraw }).gives("")
+		sc.acquire("bs/u").gives("")
+		sc.acquire("b3").gives("b3 wins 3s")
 	},
-	"a grant ends with its ticket": func(s *scene) {
-		s.acquire("ax/w").gives("ax wins 10s")
-		filing := s.acquire("bx/f")
+	"a grant ends with its ticket": func(sc *scene) {
+		sc.acquire("ax/w").gives("ax wins 10s")
+		filing := sc.acquire("bx/f")
 		filing.gives("bx filed")
-		s.wait(2 * time.Second)
-		release := s.release("ax")
-		_, posts := s.store.apply(release.from, release.Request)
-		s.has("bx 1s;")
-		s.equal([]any{posts[0].Stamp == filing.Stamp, posts[0].Lease, posts[0].Fence - int64(s.now)}, "[true 3s 0]")
+		sc.wait(2 * time.Second)
+		release := sc.release("ax")
+		_, posts := sc.store.apply(release.from, release.Request)
+		sc.has("bx 1s;")
+		sc.equal([]any{posts[0].Stamp == filing.Stamp, posts[0].Lease, posts[0].Fence - int64(sc.now)}, "[true 3s 0]")
 	},
-	"tokens rise": func(s *scene) {
-		o := s.acquire("as/f", "as2/f", "as3").gives("as wins 3s, as2 wins 3s, as3 wins 3s")
-		s.equal([]int64{o.Grants[0].Fence - int64(s.now), o.Grants[1].Fence - int64(s.now), o.Grants[2].Fence}, "[0 1 0]")
-		s.equal(s.acquire("as/f").gives("as wins 3s").Grants[0].Fence-o.Grants[1].Fence, "1")
+	"tokens rise": func(sc *scene) {
+		o := sc.acquire("as/f", "as2/f", "as3").gives("as wins 3s, as2 wins 3s, as3 wins 3s")
+		sc.equal([]int64{o.Grants[0].Fence - int64(sc.now), o.Grants[1].Fence - int64(sc.now), o.Grants[2].Fence}, "[0 1 0]")
+		sc.equal(sc.acquire("as/f").gives("as wins 3s").Grants[0].Fence-o.Grants[1].Fence, "1")
 	},
-	"a placeholder keeps later tickets back": func(s *scene) {
-		s.acquire("ax/w").gives("ax wins 10s")
-		s.acquire("bs", "bx").gives("bs filed")
-		s.acquire("cs").gives("cs filed")
-		s.release("ax").gives("held, grant bs 3s")
-		s.acquire("cs").gives("cs filed")
-		s.release("bs").gives("held, grant cs 3s") // but not from a free lock
+	"a placeholder keeps later tickets back": func(sc *scene) {
+		sc.acquire("ax/w").gives("ax wins 10s")
+		sc.acquire("bs", "bx").gives("bs filed")
+		sc.acquire("cs").gives("cs filed")
+		sc.release("ax").gives("held, grant bs 3s")
+		sc.acquire("cs").gives("cs filed")
+		sc.release("bs").gives("held, grant cs 3s") // but not from a free lock
 	},
-	"behind a reader is the next that it excludes": func(s *scene) {
-		s.acquire("ax/w").gives("ax wins 10s")
-		s.acquire("bs", "bs2").gives("bs filed")
-		s.acquire("cs").gives("cs filed")
-		s.acquire("bs", "bs2", "bx").gives("bs filed")
-		s.release("ax").gives("held, grant bs 3s, grant cs 3s")
+	"behind a reader is the next that it excludes": func(sc *scene) {
+		sc.acquire("ax/w").gives("ax wins 10s")
+		sc.acquire("bs", "bs2").gives("bs filed")
+		sc.acquire("cs").gives("cs filed")
+		sc.acquire("bs", "bs2", "bx").gives("bs filed")
+		sc.release("ax").gives("held, grant bs 3s, grant cs 3s")
 	},
-	"slack moves a placeholder back": func(s *scene) {
-		s.acquire("ax/w").gives("ax wins 10s")
-		s.acquire("b3", "b32").with(func(r *wire.Request) { r.Slack = time.Millisecond }).gives("b3 filed")
-		s.acquire("c3").gives("c3 filed")
-		s.release("ax").gives("held, grant b3 3s, grant c3 3s")
+	"slack moves a placeholder back": func(sc *scene) {
+		sc.acquire("ax/w").gives("ax wins 10s")
+		sc.acquire("b3", "b32").with(func(r *wire.Request) { r.Slack = time.Millisecond }).gives("b3 filed")
+		sc.acquire("c3").gives("c3 filed")
+		sc.release("ax").gives("held, grant b3 3s, grant c3 3s")
 	},
-	"a line replaces the ticket": func(s *scene) {
-		s.acquire("ax/w").gives("ax wins 10s")
-		s.acquire("bx").gives("bx filed")
-		s.acquire("bx2").gives("bx2 filed")
-		s.has("ax 10s; bx2")
-		s.release("bx3").with(func(r *wire.Request) { r.Filing = wire.Replace }).gives("")
-		s.has("ax 10s;")
+	"a line replaces the ticket": func(sc *scene) {
+		sc.acquire("ax/w").gives("ax wins 10s")
+		sc.acquire("bx").gives("bx filed")
+		sc.acquire("bx2").gives("bx2 filed")
+		sc.has("ax 10s; bx2")
+		sc.release("bx3").with(func(r *wire.Request) { r.Filing = wire.Replace }).gives("")
+		sc.has("ax 10s;")
 	},
-	"an older stamp is ignored": func(s *scene) {
-		s.acquire("ax/w").gives("ax wins 10s")
-		late := s.acquire("bx")
-		s.acquire("bx2").with(func(r *wire.Request) { r.Stamp = late.Stamp + 1 }).gives("bx2 filed")
+	"an older stamp is ignored": func(sc *scene) {
+		sc.acquire("ax/w").gives("ax wins 10s")
+		late := sc.acquire("bx")
+		sc.acquire("bx2").with(func(r *wire.Request) { r.Stamp = late.Stamp + 1 }).gives("bx2 filed")
 		late.gives("")
-		s.store.del(sceneKey)
+		sc.store.del(sceneKey)
 		late.gives("grant bx2 3s")
 	},
-	"the queue outlives every ticket": func(s *scene) {
-		s.acquire("ax/w").gives("ax wins 10s")
-		s.acquire("bx").gives("bx filed")
-		s.acquire("cx").with(func(r *wire.Request) { r.Life = time.Second }).gives("cx filed")
-		s.lives("lock 10000, queue 3000")
+	"the queue outlives every ticket": func(sc *scene) {
+		sc.acquire("ax/w").gives("ax wins 10s")
+		sc.acquire("bx").gives("bx filed")
+		sc.acquire("cx").with(func(r *wire.Request) { r.Life = time.Second }).gives("cx filed")
+		sc.lives("lock 10000, queue 3000")
 	},
 
-	"flag u": func(s *scene) {
-		s.acquire("ax/w").gives("ax wins 10s")
-		s.acquire("bx/u").gives("")
-		s.acquire("cx").gives("cx filed")
-		s.acquire("cx/u").gives("")
-		s.has("ax 10s; cx")
+	"flag u": func(sc *scene) {
+		sc.acquire("ax/w").gives("ax wins 10s")
+		sc.acquire("bx/u").gives("")
+		sc.acquire("cx").gives("cx filed")
+		sc.acquire("cx/u").gives("")
+		sc.has("ax 10s; cx")
 	},
-	"flag b": func(s *scene) {
-		s.acquire("as/w").gives("as wins 10s")
-		s.acquire("bx").gives("bx filed")
-		s.acquire("cs/b").gives("")
-		s.store.del(sceneKey)
-		s.acquire("cx/b").gives("cx wins 3s")
+	"flag b": func(sc *scene) {
+		sc.acquire("as/w").gives("as wins 10s")
+		sc.acquire("bx").gives("bx filed")
+		sc.acquire("cs/b").gives("")
+		sc.store.del(sceneKey)
+		sc.acquire("cx/b").gives("cx wins 3s")
 	},
-	"flag p": func(s *scene) {
-		s.acquire("a3", "a2/p").gives("a3 wins 3s")
-		s.acquire("b3").gives("b3 filed")
+	"flag p": func(sc *scene) {
+		sc.acquire("a3", "a2/p").gives("a3 wins 3s")
+		sc.acquire("b3").gives("b3 filed")
 	},
-	"when to poll": func(s *scene) {
-		s.acquire("as/w").gives("as wins 10s")
-		s.equal(s.acquire("bx").gives("bx filed").Retry, "10.001s")
-		s.wait(time.Second)
-		s.equal(s.acquire("cs").gives("cs filed").Retry, "2.001s")
+	"when to poll": func(sc *scene) {
+		sc.acquire("as/w").gives("as wins 10s")
+		sc.equal(sc.acquire("bx").gives("bx filed").Retry, "10.001s")
+		sc.wait(time.Second)
+		sc.equal(sc.acquire("cs").gives("cs filed").Retry, "2.001s")
 	},
 
-	"a renewal only raises": func(s *scene) {
+	"a renewal only raises": func(sc *scene) {
 		for _, name := range []string{"ax", "as"} {
-			s.acquire(name + "/w").gives(name + " wins 10s")
-			s.extend(wire.Extend, name, time.Second).gives("10.001s left")
-			s.extend(wire.Extend, "b"+name[1:], time.Hour).gives("")
-			s.extend(wire.Extend, name, time.Minute).gives("1m0s left")
-			s.has(name + " 1m0s;")
-			s.release(name).gives("held")
-			s.extend(wire.Extend, name, time.Minute).gives("")
-			s.lives("")
+			sc.acquire(name + "/w").gives(name + " wins 10s")
+			sc.extend(wire.Extend, name, time.Second).gives("10.001s left")
+			sc.extend(wire.Extend, "b"+name[1:], time.Hour).gives("")
+			sc.extend(wire.Extend, name, time.Minute).gives("1m0s left")
+			sc.has(name + " 1m0s;")
+			sc.release(name).gives("held")
+			sc.extend(wire.Extend, name, time.Minute).gives("")
+			sc.lives("")
 		}
 	},
-	"a swap only goes forward": func(s *scene) {
-		s.acquire("ax:run=0a.1.0/w").gives("ax:run=0a.1.0 wins 10s")
-		s.acquire("ax3").gives("ax3 filed")
-		s.acquire("bx").gives("bx filed")
-		s.wait(time.Second)
-		s.equal(s.extend(wire.Swap, "ax2:run=0a.1.10", time.Second).gives("9s left").Rival, "1s")
-		s.extend(wire.Swap, "ax1:run=0a.1.9", time.Minute).gives("1m0s left")
-		s.extend(wire.Swap, "ax4:run=0a.4.11", time.Hour).gives("")
-		s.has("ax2:run=0a.1.10 1m0s; ax3 bx")
+	"a swap only goes forward": func(sc *scene) {
+		sc.acquire("ax:run=0a.1.0/w").gives("ax:run=0a.1.0 wins 10s")
+		sc.acquire("ax3").gives("ax3 filed")
+		sc.acquire("bx").gives("bx filed")
+		sc.wait(time.Second)
+		sc.equal(sc.extend(wire.Swap, "ax2:run=0a.1.10", time.Second).gives("9s left").Rival, "1s")
+		sc.extend(wire.Swap, "ax1:run=0a.1.9", time.Minute).gives("1m0s left")
+		sc.extend(wire.Swap, "ax4:run=0a.4.11", time.Hour).gives("")
+		sc.has("ax2:run=0a.1.10 1m0s; ax3 bx")
 	},
-	"merged releases": func(s *scene) {
+	"merged releases": func(sc *scene) {
 		other := func(r *wire.Request) { r.Key += "0" }
-		s.acquire("ax/w").gives("ax wins 10s")
-		s.acquire("bx").gives("bx filed")
-		s.acquire("cx/w").with(other).gives("cx wins 10s")
-		outcomes, _ := s.store.apply(s.lockerOf("ax"), s.release("ax").Request, s.release("ax2").with(other).Request)
-		s.equal([]bool{outcomes[0].Held, outcomes[1].Held}, "[true false]")
-		s.has("bx 3s;")
+		sc.acquire("ax/w").gives("ax wins 10s")
+		sc.acquire("bx").gives("bx filed")
+		sc.acquire("cx/w").with(other).gives("cx wins 10s")
+		outcomes, _ := sc.store.apply(sc.lockerOf("ax"), sc.release("ax").Request, sc.release("ax2").with(other).Request)
+		sc.equal([]bool{outcomes[0].Held, outcomes[1].Held}, "[true false]")
+		sc.has("bx 3s;")
 	},
-	"merged releases of a group": func(s *scene) {
-		s.acquire("as", "as2").gives("as wins 3s, as2 wins 3s")
-		s.acquire("bx").gives("bx filed")
-		outcomes, _ := s.store.apply(s.lockerOf("as"), s.release("as").Request, s.release("as2").Request, s.release("as3").Request)
-		s.equal([]bool{outcomes[0].Held, outcomes[1].Held, outcomes[2].Held}, "[true true false]")
-		s.has("bx 3s;")
+	"merged releases of a group": func(sc *scene) {
+		sc.acquire("as", "as2").gives("as wins 3s, as2 wins 3s")
+		sc.acquire("bx").gives("bx filed")
+		outcomes, _ := sc.store.apply(sc.lockerOf("as"), sc.release("as").Request, sc.release("as2").Request, sc.release("as3").Request)
+		sc.equal([]bool{outcomes[0].Held, outcomes[1].Held, outcomes[2].Held}, "[true true false]")
+		sc.has("bx 3s;")
 	},
-	"foreign turns": func(s *scene) {
-		s.turns = wire.Turns{Every: time.Second, Gap: 100 * time.Millisecond}
-		s.acquire("ax/w").gives("ax wins 10s")
-		s.release("ax", "ax2").gives("held, ax2 wins 3s")
-		s.acquire("bx").gives("bx filed")
-		s.wait(time.Second)
-		s.release("ax2").gives("held, changed to b")
-		s.acquire("cx/w").with(func(r *wire.Request) { r.LikelyFree = true }).gives("cx filed")
-		s.acquire("dx/b").gives("")
-		s.equal(s.acquire("bx").gives("bx filed").Retry, "101ms")
-		s.wait(100 * time.Millisecond)
-		s.acquire("bx").gives("bx wins 3s")
+	"foreign turns": func(sc *scene) {
+		sc.turns = wire.Turns{Every: time.Second, Gap: 100 * time.Millisecond}
+		sc.acquire("ax/w").gives("ax wins 10s")
+		sc.release("ax", "ax2").gives("held, ax2 wins 3s")
+		sc.acquire("bx").gives("bx filed")
+		sc.wait(time.Second)
+		sc.release("ax2").gives("held, changed to b")
+		sc.acquire("cx/w").with(func(r *wire.Request) { r.LikelyFree = true }).gives("cx filed")
+		sc.acquire("dx/b").gives("")
+		sc.equal(sc.acquire("bx").gives("bx filed").Retry, "101ms")
+		sc.wait(100 * time.Millisecond)
+		sc.acquire("bx").gives("bx wins 3s")
 	},
-	"a takeover starts no gap": func(s *scene) {
-		s.turns = wire.Turns{Every: time.Second, Gap: 100 * time.Millisecond}
-		s.acquire("ax/w").gives("ax wins 10s")
-		s.acquire("bx").gives("bx filed")
-		s.wait(time.Second)
-		s.takeOver("ax", "cx").gives("held, cx wins 10s, evicted to a")
-		s.release("cx").gives("held, changed to b")
-		s.takeOver("ax", "dx").gives("")
+	"a takeover starts no gap": func(sc *scene) {
+		sc.turns = wire.Turns{Every: time.Second, Gap: 100 * time.Millisecond}
+		sc.acquire("ax/w").gives("ax wins 10s")
+		sc.acquire("bx").gives("bx filed")
+		sc.wait(time.Second)
+		sc.takeOver("ax", "cx").gives("held, cx wins 10s, evicted to a")
+		sc.release("cx").gives("held, changed to b")
+		sc.takeOver("ax", "dx").gives("")
 	},
-	"flag n": func(s *scene) {
-		s.turns = wire.Turns{Every: time.Second, Gap: 100 * time.Millisecond}
-		s.acquire("as/w").gives("as wins 10s")
-		s.wait(time.Second)
-		s.acquire("bs").gives("bs filed")
-		s.acquire("as2", "as3/n").gives("as3 wins 3s, as2 filed")
-		s.acquire("bs", "bx").gives("bs filed")
-		s.wait(time.Millisecond)
-		s.acquire("bs", "bx").gives("bs filed")
-		s.acquire("as4/n").gives("as4 filed") // behind the writer that is behind bs
-		s.acquire("bx").gives("bx filed")
-		s.acquire("as4/n").gives("as4 filed")
-		s.acquire("bx2").gives("bx2 filed") // which came later
-		s.acquire("as4/n").gives("as4 wins 3s")
+	"flag n": func(sc *scene) {
+		sc.turns = wire.Turns{Every: time.Second, Gap: 100 * time.Millisecond}
+		sc.acquire("as/w").gives("as wins 10s")
+		sc.wait(time.Second)
+		sc.acquire("bs").gives("bs filed")
+		sc.acquire("as2", "as3/n").gives("as3 wins 3s, as2 filed")
+		sc.acquire("bs", "bx").gives("bs filed")
+		sc.wait(time.Millisecond)
+		sc.acquire("bs", "bx").gives("bs filed")
+		sc.acquire("as4/n").gives("as4 filed") // behind the writer that is behind bs
+		sc.acquire("bx").gives("bx filed")
+		sc.acquire("as4/n").gives("as4 filed")
+		sc.acquire("bx2").gives("bx2 filed") // which came later
+		sc.acquire("as4/n").gives("as4 wins 3s")
 	},
 }
 
@@ -340,12 +340,12 @@ var rules = map[string]func(*scene){
 func TestAPollReadsOneTicket(t *testing.T) {
 	store := newScriptStore(t)
 	for _, holder := range []string{"ax", "as"} {
-		s := newScene(t, store)
+		sc := newScene(t, store)
 		store.do("acl", "setuser", "locker", "+hgetall")
-		s.acquire(holder + "/w").gives(holder + " wins 10s")
+		sc.acquire(holder + "/w").gives(holder + " wins 10s")
 		store.do("acl", "setuser", "locker", "-hgetall")
 		for _, waiter := range []string{"bx", "cx", "bx"} {
-			poll := s.acquire(waiter)
+			poll := sc.acquire(waiter)
 			if outcomes, _ := store.apply(poll.from, poll.Request); outcomes[0].Filed == "" {
 				t.Errorf("behind %s, %s was not filed without HGETALL", holder, waiter)
 			}

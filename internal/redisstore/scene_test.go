@@ -31,13 +31,13 @@ func newScene(t *testing.T, store testStore) *scene {
 	return &scene{T: t, store: store, now: epoch, since: make(map[string]wire.Time)}
 }
 
-func (s *scene) wait(d time.Duration) {
-	s.now += memstore.Micros(d.Microseconds())
-	s.store.setClock(s.now)
+func (sc *scene) wait(d time.Duration) {
+	sc.now += memstore.Micros(d.Microseconds())
+	sc.store.setClock(sc.now)
 }
 
-func (s *scene) lockerOf(name string) locker {
-	return locker{id: "0" + name[:1], turns: s.turns, born: wire.Time(200 * 24 * time.Hour)}
+func (sc *scene) lockerOf(name string) locker {
+	return locker{id: "0" + name[:1], turns: sc.turns, born: wire.Time(200 * 24 * time.Hour)}
 }
 
 // valueOf keeps any fields that follow the name.
@@ -60,50 +60,52 @@ type draft struct {
 }
 
 // request takes a microsecond, so that callers have an order.
-func (s *scene) request(verb wire.Verb, subject string, candidates ...string) draft {
-	d := draft{scene: s, Request: &wire.Request{Verb: verb, Key: sceneKey, Life: 3 * time.Second}}
+func (sc *scene) request(verb wire.Verb, subject string, candidates ...string) draft {
+	d := draft{scene: sc, Request: &wire.Request{Verb: verb, Key: sceneKey, Life: 3 * time.Second}}
 	if subject != "" {
-		d.from, d.Value, d.Mode = s.lockerOf(subject), valueOf(subject), kindOf(subject)
+		d.from, d.Value, d.Mode = sc.lockerOf(subject), valueOf(subject), kindOf(subject)
 	}
 	for _, text := range candidates {
-		s.wait(time.Microsecond)
+		sc.wait(time.Microsecond)
 		name, letters, _ := strings.Cut(text, "/")
-		d.from, d.Filing = s.lockerOf(name), wire.Replace
-		if s.since[name] == 0 {
-			s.since[name] = d.from.clock(s.now)
+		d.from, d.Filing = sc.lockerOf(name), wire.Replace
+		if sc.since[name] == 0 {
+			sc.since[name] = d.from.clock(sc.now)
 		}
-		t := wire.Ticket{Value: valueOf(name), TTL: 10 * time.Second, Since: s.since[name], Mode: kindOf(name)}
+		t := wire.Ticket{Value: valueOf(name), TTL: 10 * time.Second, Since: sc.since[name], Mode: kindOf(name)}
 		for _, letter := range letters {
 			t.Flags |= 1 << strings.IndexRune("fwubpn", letter)
 		}
 		d.Line = append(d.Line, t)
 	}
-	d.Stamp = d.from.clock(s.now)
+	d.Stamp = d.from.clock(sc.now)
 	return d
 }
 
-func (s *scene) acquire(candidates ...string) draft { return s.request(wire.Claim, "", candidates...) }
-
-func (s *scene) release(subject string, candidates ...string) draft {
-	return s.request(wire.Release, subject, candidates...)
+func (sc *scene) acquire(candidates ...string) draft {
+	return sc.request(wire.Claim, "", candidates...)
 }
 
-func (s *scene) takeOver(victim, taker string) draft {
-	return s.request(wire.Takeover, victim, taker+"/wb").with(func(r *wire.Request) { r.Filing = wire.Keep })
+func (sc *scene) release(subject string, candidates ...string) draft {
+	return sc.request(wire.Release, subject, candidates...)
 }
 
-func (s *scene) extend(verb wire.Verb, subject string, ttl time.Duration) draft {
-	return s.request(verb, subject).with(func(r *wire.Request) { r.TTL = ttl })
+func (sc *scene) takeOver(victim, taker string) draft {
+	return sc.request(wire.Takeover, victim, taker+"/wb").with(func(r *wire.Request) { r.Filing = wire.Keep })
 }
 
-func (s *scene) releaseWithMinHold(subject string, d time.Duration) draft {
-	return s.release(subject).with(func(r *wire.Request) { r.Rest = d })
+func (sc *scene) extend(verb wire.Verb, subject string, ttl time.Duration) draft {
+	return sc.request(verb, subject).with(func(r *wire.Request) { r.TTL = ttl })
+}
+
+func (sc *scene) releaseWithMinHold(subject string, d time.Duration) draft {
+	return sc.release(subject).with(func(r *wire.Request) { r.Rest = d })
 }
 
 // firstHolder is a request from the named holder, which gives its hold a token if it has none.
-func (s *scene) firstHolder(verb wire.Verb, name string, p wire.Party) draft {
+func (sc *scene) firstHolder(verb wire.Verb, name string, p wire.Party) draft {
 	p.Digest, p.ID, p.Founds = strings.Repeat("d", wire.DigestLen), wire.FirstParty, true
-	return s.request(verb, name).with(func(r *wire.Request) { r.Party = &p })
+	return sc.request(verb, name).with(func(r *wire.Request) { r.Party = &p })
 }
 
 func (d draft) with(edit func(*wire.Request)) draft {
@@ -139,28 +141,28 @@ func (d draft) gives(want string) wire.Outcome {
 }
 
 // has checks the holders, and after a semicolon the waiters.
-func (s *scene) has(want string) {
-	s.Helper()
+func (sc *scene) has(want string) {
+	sc.Helper()
 	var holders, waiters string
-	state := s.store.inspect(sceneKey)
+	state := sc.store.inspect(sceneKey)
 	for _, e := range state.Holders {
 		holders += fmt.Sprintf(" %s %v", e.Value, e.Time)
 	}
 	for _, e := range state.Waiters {
 		waiters += " " + e.Value
 	}
-	s.equal(strings.TrimSpace(holders+";"+waiters), want)
+	sc.equal(strings.TrimSpace(holders+";"+waiters), want)
 }
 
 // lives checks each key's kind and its milliseconds left.
-func (s *scene) lives(want string) {
-	s.Helper()
-	s.equal(strings.Join(regexp.MustCompile(`(?m)^\w.*`).FindAllString(s.store.dump(sceneKey), -1), ", "), want)
+func (sc *scene) lives(want string) {
+	sc.Helper()
+	sc.equal(strings.Join(regexp.MustCompile(`(?m)^\w.*`).FindAllString(sc.store.dump(sceneKey), -1), ", "), want)
 }
 
-func (s *scene) equal(got any, want string) {
-	s.Helper()
+func (sc *scene) equal(got any, want string) {
+	sc.Helper()
 	if text := sceneNames.ReplaceAllString(fmt.Sprint(got), "$1$2"); text != want {
-		s.Fatalf("got %q, want %q. The store has:\n%s", text, want, s.store.dump(sceneKey))
+		sc.Fatalf("got %q, want %q. The store has:\n%s", text, want, sc.store.dump(sceneKey))
 	}
 }

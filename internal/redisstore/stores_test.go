@@ -39,10 +39,10 @@ type locker struct {
 	born  wire.Time // its clock at the epoch
 }
 
-func (l locker) channel() string { return wire.Channel(prefix, l.id) }
+func (lk locker) channel() string { return wire.Channel(prefix, lk.id) }
 
-func (l locker) clock(now memstore.Micros) wire.Time {
-	return l.born.Add(time.Duration(now-epoch) * time.Microsecond)
+func (lk locker) clock(now memstore.Micros) wire.Time {
+	return lk.born.Add(time.Duration(now-epoch) * time.Microsecond)
 }
 
 // A testStore is the scripts on a real Redis, or memstore.
@@ -64,21 +64,21 @@ type modelStore struct {
 	now memstore.Micros
 }
 
-func (m *modelStore) reset()                       { *m = modelStore{now: epoch} }
-func (m *modelStore) setClock(now memstore.Micros) { m.now = now }
+func (ms *modelStore) reset()                       { *ms = modelStore{now: epoch} }
+func (ms *modelStore) setClock(now memstore.Micros) { ms.now = now }
 
-func (m *modelStore) apply(from locker, requests ...*wire.Request) (outcomes []wire.Outcome, posts []memstore.Post) {
+func (ms *modelStore) apply(from locker, requests ...*wire.Request) (outcomes []wire.Outcome, posts []memstore.Post) {
 	for _, r := range requests {
-		o, p := m.Apply(m.now, memstore.Sender{Prefix: prefix, Channel: from.channel(), Turns: from.turns, Sent: from.clock(m.now)}, r)
+		o, p := ms.Apply(ms.now, memstore.Sender{Prefix: prefix, Channel: from.channel(), Turns: from.turns, Sent: from.clock(ms.now)}, r)
 		outcomes, posts = append(outcomes, o), append(posts, p...)
 	}
 	return outcomes, posts
 }
 
-func (m *modelStore) setNX(key, value string, ttl time.Duration) { m.SetNX(m.now, key, value, ttl) }
-func (m *modelStore) del(key string)                             { m.Delete(m.now, key) }
-func (m *modelStore) inspect(key string) wire.State              { return m.Inspect(m.now, key) }
-func (m *modelStore) dump(key string) string                     { return m.Dump(m.now, key) }
+func (ms *modelStore) setNX(key, value string, ttl time.Duration) { ms.SetNX(ms.now, key, value, ttl) }
+func (ms *modelStore) del(key string)                             { ms.Delete(ms.now, key) }
+func (ms *modelStore) inspect(key string) wire.State              { return ms.Inspect(ms.now, key) }
+func (ms *modelStore) dump(key string) string                     { return ms.Dump(ms.now, key) }
 
 var (
 	//go:embed testdata/clock.lua
@@ -108,38 +108,38 @@ type scriptStore struct {
 func newScriptStore(t *testing.T, acl ...any) *scriptStore {
 	server := redistest.Start(t)
 	redistest.Must(t, server.Do(append([]any{"acl", "setuser", "locker", "on", ">secret", "~*", "&*", "+@all"}, acl...)...).Err())
-	s := &scriptStore{t: t, servers: make(map[locker]*Server)}
-	s.admin = server.Client(func(o *redis.Options) { o.ReadTimeout = time.Minute })
-	s.client = server.Client(func(o *redis.Options) { o.Username, o.Password, o.ReadTimeout = "locker", "secret", time.Minute })
-	s.client.AddHook(s)
-	s.reset()
-	return s
+	ss := &scriptStore{t: t, servers: make(map[locker]*Server)}
+	ss.admin = server.Client(func(o *redis.Options) { o.ReadTimeout = time.Minute })
+	ss.client = server.Client(func(o *redis.Options) { o.Username, o.Password, o.ReadTimeout = "locker", "secret", time.Minute })
+	ss.client.AddHook(ss)
+	ss.reset()
+	return ss
 }
 
-func (s *scriptStore) reset() {
-	redistest.Must(s.t, s.admin.FlushAll(s.t.Context()).Err())
-	s.setClock(epoch)
+func (ss *scriptStore) reset() {
+	redistest.Must(ss.t, ss.admin.FlushAll(ss.t.Context()).Err())
+	ss.setClock(epoch)
 }
 
-func (s *scriptStore) setClock(now memstore.Micros) {
-	s.now = now
-	s.look()
+func (ss *scriptStore) setClock(now memstore.Micros) {
+	ss.now = now
+	ss.look()
 }
 
 // look reads every key, and returns what has been published since it last did.
-func (s *scriptStore) look() (posts []memstore.Post) {
-	reply, err := lookScript.Run(s.t.Context(), s.admin, nil, int64(s.now)).Result()
-	redistest.Must(s.t, err)
+func (ss *scriptStore) look() (posts []memstore.Post) {
+	reply, err := lookScript.Run(ss.t.Context(), ss.admin, nil, int64(ss.now)).Result()
+	redistest.Must(ss.t, err)
 	in := readList(reply)
-	s.keys, s.longPath = make(map[string]string), false
+	ss.keys, ss.longPath = make(map[string]string), false
 	for log := in.list(); log.more(); {
 		entry := log.string()
 		channel, text, _ := strings.Cut(entry, " ")
 		switch m, ok := wire.ParseMessage(text); {
 		case entry == longPath:
-			s.longPath = true
+			ss.longPath = true
 		case !ok || m.String() != text:
-			s.t.Fatalf("a script published %q", entry)
+			ss.t.Fatalf("a script published %q", entry)
 		default:
 			posts = append(posts, memstore.Post{Channel: channel, Message: m})
 		}
@@ -152,27 +152,27 @@ func (s *scriptStore) look() (posts []memstore.Post) {
 			contents = append(contents, items.string())
 		}
 		slices.Sort(contents)
-		s.keys[name] = fmt.Sprintf(" %d\n  %s\n", left, strings.Join(contents, "\n  "))
+		ss.keys[name] = fmt.Sprintf(" %d\n  %s\n", left, strings.Join(contents, "\n  "))
 	}
 	return posts
 }
 
-func (s *scriptStore) server(l locker) *Server {
-	if s.servers[l] == nil {
-		server := New(s.client, wire.StoreConfig{
-			Prefix: prefix, LockerID: l.id, CommandTimeout: time.Minute, Turns: l.turns, Now: func() wire.Time { return l.clock(s.now) },
+func (ss *scriptStore) server(lk locker) *Server {
+	if ss.servers[lk] == nil {
+		server := New(ss.client, wire.StoreConfig{
+			Prefix: prefix, LockerID: lk.id, CommandTimeout: time.Minute, Turns: lk.turns, Now: func() wire.Time { return lk.clock(ss.now) },
 		})
-		s.t.Cleanup(func() { server.Close(context.Background()) })
-		s.servers[l] = server
+		ss.t.Cleanup(func() { server.Close(context.Background()) })
+		ss.servers[lk] = server
 	}
-	return s.servers[l]
+	return ss.servers[lk]
 }
 
 // apply makes up the batch itself, since a lane merges only what happens to arrive together.
-func (s *scriptStore) apply(from locker, requests ...*wire.Request) ([]wire.Outcome, []memstore.Post) {
-	server, outcomes := s.server(from), make([]wire.Outcome, len(requests))
-	if s.full {
-		redistest.Must(s.t, s.admin.ConfigSet(s.t.Context(), "maxmemory", "1").Err())
+func (ss *scriptStore) apply(from locker, requests ...*wire.Request) ([]wire.Outcome, []memstore.Post) {
+	server, outcomes := ss.server(from), make([]wire.Outcome, len(requests))
+	if ss.full {
+		redistest.Must(ss.t, ss.admin.ConfigSet(ss.t.Context(), "maxmemory", "1").Err())
 	}
 	var pending sync.WaitGroup
 	var calls []*batch.Call
@@ -194,38 +194,38 @@ func (s *scriptStore) apply(from locker, requests ...*wire.Request) ([]wire.Outc
 		server.transport.Submit(c)
 	}
 	pending.Wait()
-	if s.full {
-		redistest.Must(s.t, s.admin.ConfigSet(s.t.Context(), "maxmemory", "0").Err())
+	if ss.full {
+		redistest.Must(ss.t, ss.admin.ConfigSet(ss.t.Context(), "maxmemory", "0").Err())
 	}
-	return outcomes, s.look()
+	return outcomes, ss.look()
 }
 
-func (s *scriptStore) stretched(ms int64) int64 { return (int64(s.now-epoch)/1000 + ms) * stretch }
+func (ss *scriptStore) stretched(ms int64) int64 { return (int64(ss.now-epoch)/1000 + ms) * stretch }
 
-func (s *scriptStore) do(args ...any) {
-	if err := s.admin.Do(s.t.Context(), args...).Err(); !errors.Is(err, redis.Nil) {
-		redistest.Must(s.t, err)
+func (ss *scriptStore) do(args ...any) {
+	if err := ss.admin.Do(ss.t.Context(), args...).Err(); !errors.Is(err, redis.Nil) {
+		redistest.Must(ss.t, err)
 	}
-	s.look()
+	ss.look()
 }
 
-func (s *scriptStore) setNX(key, value string, ttl time.Duration) {
-	s.do("set", key, value, "nx", "px", s.stretched(ttl.Milliseconds()))
+func (ss *scriptStore) setNX(key, value string, ttl time.Duration) {
+	ss.do("set", key, value, "nx", "px", ss.stretched(ttl.Milliseconds()))
 }
 
-func (s *scriptStore) del(key string) { s.do("del", key) }
+func (ss *scriptStore) del(key string) { ss.do("del", key) }
 
-func (s *scriptStore) inspect(key string) wire.State {
-	state, err := s.server(locker{id: "ff"}).Inspect(s.t.Context(), key, wire.PrimaryOnly)
-	redistest.Must(s.t, err)
-	s.look()
+func (ss *scriptStore) inspect(key string) wire.State {
+	state, err := ss.server(locker{id: "ff"}).Inspect(ss.t.Context(), key, wire.PrimaryOnly)
+	redistest.Must(ss.t, err)
+	ss.look()
 	return state
 }
 
-func (s *scriptStore) dump(key string) (text string) {
+func (ss *scriptStore) dump(key string) (text string) {
 	queue, group := wire.HelperKeys(prefix, key)
 	for _, k := range [][2]string{{"lock", key}, {"group", group}, {"queue", queue}, {"record", wire.PartiesKey(prefix, key)}} {
-		if contents, ok := s.keys[k[1]]; ok {
+		if contents, ok := ss.keys[k[1]]; ok {
 			text += k[0] + contents
 		}
 	}
@@ -237,22 +237,22 @@ func (s *scriptStore) dump(key string) (text string) {
 func (*scriptStore) DialHook(next redis.DialHook) redis.DialHook          { return next }
 func (*scriptStore) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
 
-func (s *scriptStore) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+func (ss *scriptStore) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
 	return func(ctx context.Context, cmds []redis.Cmder) error {
 		for _, cmd := range cmds {
 			switch args := cmd.Args(); args[0] {
 			case "set":
 				if ms, ok := args[len(args)-1].(int64); ok {
-					args[len(args)-1] = s.stretched(ms)
+					args[len(args)-1] = ss.stretched(ms)
 				}
 			case "evalsha": // the server lacks the plain script, so the first call is followed by its source
-				if sha, ok := s.shas.Load(args[1]); ok {
+				if sha, ok := ss.shas.Load(args[1]); ok {
 					args[1] = sha
 				}
 			case "eval":
 				source := args[1].(string)
 				timed := withPrelude(source)
-				s.shas.Store(redis.NewScript(source).Hash(), redis.NewScript(timed).Hash())
+				ss.shas.Store(redis.NewScript(source).Hash(), redis.NewScript(timed).Hash())
 				args[1] = timed
 			}
 		}
