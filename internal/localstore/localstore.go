@@ -1,5 +1,17 @@
-// Package localstore keeps one locker's locks in its own memory. It gives a
-// memstore a clock and a mutex, and answers on the caller's goroutine.
+// Package localstore keeps one locker's locks in that process's memory, for
+// weblocker.NewLocal. Package memstore has all the rules. This package adds a clock and a
+// mutex, and delivers what Redis would have sent over the network.
+//
+// For example, an operator's call evicts the holder h while the waiter w has a ticket:
+//
+//  1. [Store.Evict] takes the mutex, reads the clock, and applies the request. The memstore
+//     returns two messages: h was evicted, and w is granted the lock.
+//  2. Evict lets go of the mutex, and only then gives both messages to the [wire.Sink]. The
+//     sink may send its next request at once, which would otherwise deadlock.
+//  3. Evict returns. Everything has happened on the caller's goroutine, so no request
+//     is ever in flight.
+//
+// There is only one locker, so every message is for it, whichever channel it names.
 package localstore
 
 import (

@@ -6,11 +6,13 @@ import (
 	"github.com/weblock/weblock/internal/wire"
 )
 
-// extend raises a lease, and never shortens or recreates one.
+// extend extends a lease. It never shortens or recreates one, so a late request does no harm.
 func (s *step) extend() {
 	r := s.request
 	left, held := s.leaseOf(r.Value)
-	if !held || s.hasMarker() != (r.Mode != wire.Exclusive) || s.hasMarker() && left <= 0 {
+	wrongMode := s.hasMarker() != (r.Mode != wire.Exclusive)
+	memberExpired := s.hasMarker() && left <= 0
+	if !held || wrongMode || memberExpired {
 		return
 	}
 	if r.TTL > 0 {
@@ -20,8 +22,8 @@ func (s *step) extend() {
 	s.outcome.Held, s.outcome.Left = true, wire.Milliseconds(left)
 }
 
-// updateRelay is extend for a relay run. It also stores the run's present holder, unless
-// a later swap has got here first, and finds the oldest ticket of another locker.
+// updateRelay extends the lease of a relay chain, and stores the chain's present holder unless
+// a later update has arrived first. It also reports how long another locker has waited.
 func (s *step) updateRelay() {
 	r := s.request
 	chain, passes, _ := wire.ParseRun(r.Value)
@@ -42,7 +44,7 @@ func (s *step) updateRelay() {
 	}
 }
 
-// sameRelayChain reports whether two values are of one relay run.
+// sameRelayChain reports whether two values are in one relay chain.
 func sameRelayChain(a, b string) bool {
 	chainA, _, okA := wire.ParseRun(a)
 	chainB, _, okB := wire.ParseRun(b)

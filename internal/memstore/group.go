@@ -43,7 +43,7 @@ func (g *group) remove(value string) bool {
 	return ok
 }
 
-// removeExpired reports whether there were any.
+// removeExpired removes the members whose leases have ended, and reports whether there were any.
 func (g *group) removeExpired(now int64) bool {
 	n := g.find(member{expires: now + 1})
 	for _, m := range g.members[:n] {

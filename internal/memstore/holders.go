@@ -9,7 +9,7 @@ import (
 
 const minHoldField = ":rest="
 
-// minHoldEnd returns when a value under a minimum hold stops counting, or 0.
+// minHoldEnd returns when the minimum hold in a lock's value ends, or 0 if the value has none.
 func minHoldEnd(value string) int64 {
 	last := value[max(strings.LastIndexByte(value, ':'), 0):]
 	if text, ok := strings.CutPrefix(last, minHoldField); ok && strings.HasPrefix(value, "locked:host=") {
@@ -23,13 +23,15 @@ func (l *lock) hasMarker() bool {
 	return l.holder == wire.SharedMarker || l.holder == wire.LimitedMarker
 }
 
-// members is the size of the group, which is void without its marker.
+// members is the size of the group. A group counts only while the lock has a marker.
 func (l *lock) members() int {
 	if l.hasMarker() {
 		return len(l.group.members)
 	}
 	return 0
 }
+
+func (l *lock) heldExclusively() bool { return l.taken && l.members() == 0 }
 
 func (s *step) setHolder(holder string, ms int64) {
 	s.taken, s.holder, s.expires = true, holder, s.now+ms
@@ -43,7 +45,7 @@ func (s *step) dropExpired() bool {
 		s.free()
 		return true
 	}
-	// A marker with no group stands: its members may be under another prefix.
+	// A marker that had no group to begin with stays: its members may use another key prefix.
 	expired := s.hasMarker() && s.group.removeExpired(s.now)
 	if expired && s.members() == 0 {
 		s.free()
@@ -75,14 +77,14 @@ func (s *step) hasRoom(t *ticket) bool {
 	return t.limit > wire.Exclusive && s.holder == wire.LimitedMarker && s.members() < int(t.limit)
 }
 
-// addHolder makes the ticket a holder for ms, or raises its lease to that.
+// addHolder gives the ticket a lease of ms, or extends the one that it has.
 func (s *step) addHolder(t *ticket, ms int64) {
 	s.leaseWritten = true
 	switch {
 	case t.limit == wire.Exclusive:
 		s.setHolder(t.value, ms)
 		return
-	case s.taken:
+	case s.taken: // it joins the group that holds
 	case t.limit == wire.Shared:
 		s.setHolder(wire.SharedMarker, ms)
 		s.group = group{}
@@ -117,7 +119,8 @@ func (s *step) expireWithGroup() {
 	s.groupExpires = s.expires
 }
 
-// startMinHold changes the value, so that no late release or renewal can touch the minimum hold.
+// startMinHold keeps the key taken after its holder has released. The value changes, so
+// that a repeated release or a late renewal from that holder no longer matches it.
 func (s *step) startMinHold(value string, ms int64) {
 	s.setHolder(value+minHoldField+strconv.FormatInt(s.now+ms, 10), ms)
 }

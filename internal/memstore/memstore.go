@@ -1,7 +1,3 @@
-// Package memstore is weblock's scripts in Go, over a Redis of its own making. It
-// reads no clock and does no I/O. It is the store behind weblocker.NewLocal, the
-// Redis of the deterministic simulation, and the model that the Lua is tested
-// against, so it follows the scripts file by file. docs/scripts.md has the rules.
 package memstore
 
 import (
@@ -23,7 +19,7 @@ type Sender struct {
 	Prefix  string // of its channels
 	Channel string
 	Turns   wire.Turns
-	// Sent is the sender's clock as the request left. A ticket has waited from its Since until then.
+	// Sent is the sender's clock as the request left. A candidate has waited from its Since until then.
 	Sent wire.Time
 }
 
@@ -36,11 +32,12 @@ type Post struct {
 // A Store holds locks. The zero value is empty. It is not safe for concurrent use.
 type Store struct {
 	locks map[string]*lock
-	// purgeAt is the number of locks at which to drop those that expired unvisited.
+	// purgeAt is the number of locks at which to look for those that have expired since they were last opened.
 	purgeAt int
 }
 
-// A lock is the four Redis keys of one lock. Times are in milliseconds, and as
+// A lock is the four Redis keys of one lock: its own, the group, the queue and the hold's
+// record. Times are in milliseconds, and as
 // in Redis a key lasts through the millisecond in which it expires.
 type lock struct {
 	taken   bool
@@ -112,8 +109,9 @@ func (store *Store) Apply(now Micros, from Sender, r *wire.Request) (wire.Outcom
 	l := store.open(r.Key, now)
 	defer store.close(r.Key, l)
 	st := step{lock: l, from: from, request: r, nowUS: int64(now), now: now.millis(), outcome: wire.Outcome{Request: r}}
+	setNXWins := r.LikelyFree && !l.taken && from.Turns == wire.Turns{}
 	switch {
-	case r.Verb == wire.Probe:
+	case r.Verb == wire.Probe: // memory is always writable
 	case r.Party != nil && r.Verb != wire.Release:
 		st.joinHold()
 	case r.Party != nil || r.Verb == wire.Evict || r.Verb == wire.Takeover:
@@ -122,7 +120,7 @@ func (store *Store) Apply(now Micros, from Sender, r *wire.Request) (wire.Outcom
 		st.extend()
 	case r.Verb == wire.Swap:
 		st.updateRelay()
-	case r.LikelyFree && !l.taken && from.Turns == wire.Turns{}:
+	case setNXWins:
 		t := r.Line[0]
 		st.setHolder(t.Value, t.TTL.Milliseconds())
 		st.outcome.Holder, st.outcome.Grants = t.Value, []wire.Grant{{Value: t.Value, Stamp: r.Stamp, Lease: t.TTL, Whole: true}}

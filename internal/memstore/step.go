@@ -15,9 +15,9 @@ type step struct {
 	now, nowUS int64
 
 	turns        turnRecord // to be stored at the end of the step
-	turnDue      bool       // nobody is admitted, so that other clients get a chance
-	gapBegins    bool
-	leaseWritten bool
+	turnDue      bool       // whether grants are held back, so that other clients get a chance
+	gapBegins    bool       // whether this step leaves the lock free for them
+	leaseWritten bool       // whether this step has granted or extended a lease
 
 	outcome wire.Outcome
 	posts   []Post
@@ -28,48 +28,60 @@ func (s *step) notify(channel string, m wire.Message) {
 	s.posts = append(s.posts, Post{channel, m})
 }
 
-// apply drops the request's subject, and then serves the queue.
+// apply removes the request's subject from the lock, grants the lock to whoever is next,
+// and updates the sender's ticket.
 func (s *step) apply() {
 	r := s.request
 	s.outcome.Surveyed = r.Verb == wire.Release && !s.queue.exists()
-	expired := s.dropExpired()
+	someExpired := s.dropExpired()
 	s.removeSubject()
 	if s.from.Turns != (wire.Turns{}) {
 		s.loadTurns()
 	}
 
+	carriesQueue := r.Filing == wire.Replace
 	var own *ticket
-	if r.Filing == wire.Replace {
+	if carriesQueue {
 		own = s.ticketOf(s.from.Channel)
 	}
 	waiting := s.grantOutsideQueue(s.readCandidates(own))
-	switch {
-	case r.Filing != wire.Replace || own != nil && own.sentAt > r.Stamp:
-		s.grantInOrder(nil, "") // the request does not speak for its locker, or a later one already has
-	case r.Verb == wire.Claim && !expired && s.pollChangesNothing(own, waiting):
+	superseded := own != nil && own.sentAt > r.Stamp // a later request has arrived first
+	if carriesQueue && !superseded {
+		isIdlePoll := r.Verb == wire.Claim && !someExpired && s.pollChangesNothing(own, waiting)
+		if !isIdlePoll {
+			waiting = s.grantInOrder(waiting, s.from.Channel)
+		}
 		s.replaceTicket(own, waiting)
-	default:
-		waiting = s.grantInOrder(waiting, s.from.Channel)
-		s.replaceTicket(own, waiting)
+	} else {
+		s.grantInOrder(nil, "")
 	}
 	s.finish(waiting)
 }
 
+// removeSubject carries out the verb, and records whether the subject held the lock.
 func (s *step) removeSubject() {
 	r, subject := s.request, s.request.Value
-	if r.Verb == wire.Claim || r.Verb == wire.Takeover && (s.hasMarker() || minHoldEnd(s.holder) != 0) {
-		return
-	}
 	channel := s.from.Channel
-	if r.Verb != wire.Release {
+	if r.Verb == wire.Evict || r.Verb == wire.Takeover {
 		channel = wire.OwnerChannel(s.from.Prefix, subject)
 	}
-	if r.Verb == wire.Evict || r.Verb == wire.Release && r.Filing != wire.Keep {
-		s.withdraw(channel, subject)
+	switch r.Verb {
+	case wire.Claim:
+		return
+	case wire.Takeover:
+		if s.hasMarker() || minHoldEnd(s.holder) != 0 {
+			return
+		}
+	default:
+		if r.Verb == wire.Evict || r.Filing != wire.Keep {
+			s.withdraw(channel, subject)
+		}
+		// Any holder in a relay chain can release the key, whichever of them is stored.
+		if sameRelayChain(subject, s.holder) {
+			subject = s.holder
+		}
 	}
-	if r.Verb != wire.Takeover && sameRelayChain(subject, s.holder) {
-		subject = s.holder
-	}
+
 	if s.outcome.Held = s.removeHolder(subject); !s.outcome.Held {
 		return
 	}
@@ -82,9 +94,9 @@ func (s *step) removeSubject() {
 
 func (s *step) tookOver() bool { return s.request.Verb == wire.Takeover && s.outcome.Held }
 
-// readCandidates turns the request's line into tickets. A place is the store's time less
-// the time waited, so no client's clock counts. A request that was slow on its way
-// gives a later one, so the earliest is kept.
+// readCandidates returns the request's candidates as tickets. A position is the store's time
+// less the time waited, so no client's wall clock matters. A request that was slow on its way
+// gives too late a position, so a waiter keeps the earliest that it has had.
 func (s *step) readCandidates(own *ticket) []ticket {
 	r := s.request
 	candidates := make([]ticket, len(r.Line))
@@ -95,13 +107,13 @@ func (s *step) readCandidates(own *ticket) []ticket {
 			enqueuedAt: s.now, expiresAt: s.now + r.Life.Milliseconds(), sentAt: r.Stamp,
 			ttl: in.TTL.Milliseconds(), limit: in.Mode, flags: in.Flags, value: in.Value,
 		}
-		if own != nil && own.value == t.value && !own.flags.Has(wire.Placeholder) {
+		if own.isOf(t.value) {
 			t.position = min(t.position, own.position)
 		}
 		if t.limit > wire.Exclusive {
 			t.nextPosition += r.Slack.Microseconds()
 		}
-		// Readers need no order among themselves, so what is behind one is the next that it excludes.
+		// Readers need no order among themselves, so nextPosition skips them.
 		if t.limit != wire.Shared || t.flags.Has(wire.Placeholder) {
 			nextPosition = t.position
 		}
@@ -110,13 +122,13 @@ func (s *step) readCandidates(own *ticket) []ticket {
 	return candidates
 }
 
-// grantOutsideQueue settles those that already hold, whose grant or reply was lost,
-// and those that barge or pass a foreign turn. It returns the others.
+// grantOutsideQueue deals with the candidates that do not depend on the queue's order: those
+// that hold already, are nested, or barge. It returns the others.
 func (s *step) grantOutsideQueue(candidates []ticket) []ticket {
 	waiting := candidates[:0]
 	for _, t := range candidates {
 		switch lease, holds := s.leaseOf(t.value); {
-		case holds && t.flags.Has(wire.Whole):
+		case holds && t.flags.Has(wire.Whole): // by an earlier grant, whose message or reply may have been lost
 			lease = max(lease+1, t.ttl)
 			s.addHolder(&t, lease)
 			s.addGrantToReply(&t, lease)
@@ -126,37 +138,51 @@ func (s *step) grantOutsideQueue(candidates []ticket) []ticket {
 			s.grantInReply(&t)
 		case !t.flags.Has(wire.Barging):
 			waiting = append(waiting, t)
-		case !s.taken && (s.tookOver() || !s.turnDue):
-			s.grantInReply(&t)
+		default:
+			// The winner of a takeover is a barging candidate. Its victim is gone, so it must not lose now.
+			heldBack := s.turnDue && !s.tookOver()
+			if !s.taken && !heldBack {
+				s.grantInReply(&t)
+			}
 		}
 	}
 	return waiting
 }
 
-// pollChangesNothing reports whether a poll leaves every other ticket as blocked as it
-// was, so that none need be read. That keeps a poll's cost apart from the queue's length.
+// pollChangesNothing reports whether a poll leaves every ticket as blocked as it was, so that
+// the queue need not be read. That is so if the sender's first waiter cannot enter, and the
+// poll does not take away a ticket that others were waiting behind.
 func (s *step) pollChangesNothing(own *ticket, waiting []ticket) bool {
 	if !s.taken || len(waiting) == 0 || s.canEnter(&waiting[0]) {
 		return false
 	}
-	return own == nil || own.value == waiting[0].value && !own.flags.Has(wire.Placeholder)
+	return own == nil || own.isOf(waiting[0].value)
 }
 
-// grantInOrder grants in order of place until somebody must wait, and returns what is left
-// of the line. The line stands in for the ticket of the channel except.
-func (s *step) grantInOrder(candidates []ticket, except string) []ticket {
-	for !s.turnDue && (!s.taken || s.members() > 0) {
-		switch first := s.oldestTicket(except); {
-		case len(candidates) > 0 && (first == nil || candidates[0].position < first.position):
+// grantInOrder grants the lock by position, among the candidates and the stored tickets,
+// until the next in turn cannot enter. The candidates stand in for the ticket of
+// ignoredChannel. It returns the candidates that are left waiting.
+func (s *step) grantInOrder(candidates []ticket, ignoredChannel string) []ticket {
+	for !s.turnDue && !s.heldExclusively() {
+		oldest := s.oldestTicket(ignoredChannel)
+		candidateIsNext := len(candidates) > 0 && (oldest == nil || candidates[0].position < oldest.position)
+		switch {
+		case candidateIsNext:
 			if candidates[0].flags.Has(wire.Placeholder) || !s.canEnter(&candidates[0]) {
 				return candidates
 			}
 			s.grantInReply(&candidates[0])
 			candidates = candidates[1:]
-		case first != nil && first.flags.Has(wire.Placeholder) && !s.taken:
-			s.dequeue(first)
-		case first != nil && !first.flags.Has(wire.Placeholder) && s.canEnter(first):
-			s.grantByMessage(*first)
+		case oldest == nil:
+			return candidates
+		case oldest.flags.Has(wire.Placeholder):
+			// A placeholder keeps later tickets out of a group, but never keeps a free lock idle.
+			if s.taken {
+				return candidates
+			}
+			s.dequeue(oldest)
+		case s.canEnter(oldest):
+			s.grantByMessage(*oldest)
 		default:
 			return candidates
 		}
@@ -164,8 +190,8 @@ func (s *step) grantInOrder(candidates []ticket, except string) []ticket {
 	return candidates
 }
 
-// provisionalLease ends with the ticket's life, so that any number of dead waiters delay
-// the queue by one ticket's life at most.
+// provisionalLease ends when the ticket would have expired. So any number of waiters that
+// die together delay the queue by one ticket TTL at most.
 func (s *step) provisionalLease(t *ticket) int64 { return min(t.ttl, t.expiresAt-s.now) }
 
 func (s *step) addGrantToReply(t *ticket, lease int64) {
@@ -187,8 +213,14 @@ func (s *step) grantInReply(t *ticket) {
 	s.addGrantToReply(t, lease)
 }
 
-// grantByMessage grants a stored ticket. After a shared or limited grant the locker's
-// next waiter is not known here, so a placeholder keeps later tickets back until it says.
+// grantByMessage grants the lock to a stored ticket. A shared or limited grant leaves a
+// placeholder in the queue, for this reason:
+//
+//  1. Locker B has a reader and then a writer waiting. Its ticket is the reader's.
+//  2. The step grants that ticket, and goes on to the next: a later reader in locker C.
+//  3. That reader would pass B's writer, which the store has not been told of yet.
+//
+// The placeholder stands at the writer's position until B sends its next ticket.
 func (s *step) grantByMessage(t ticket) {
 	lease := s.provisionalLease(&t)
 	s.dequeue(&t)
@@ -202,9 +234,11 @@ func (s *step) grantByMessage(t ticket) {
 	}
 }
 
+// replaceTicket makes the first waiting candidate the sender's ticket, or removes a ticket that is no longer wanted.
 func (s *step) replaceTicket(own *ticket, waiting []ticket) {
 	if len(waiting) == 0 || waiting[0].flags.Has(wire.Unfiled) {
-		if own != nil && (len(waiting) == 0 || waiting[0].value != own.value) {
+		stillWanted := own != nil && len(waiting) > 0 && waiting[0].value == own.value
+		if own != nil && !stillWanted {
 			s.dequeue(own)
 		}
 		return
@@ -219,8 +253,8 @@ func (s *step) replaceTicket(own *ticket, waiting []ticket) {
 	s.enqueue(t)
 }
 
-// finish tells waiters of what will end with no message: a minimum hold, a lease,
-// a gap, or a dead ticket in front.
+// finish says who holds, and when to poll again. A poll is needed for what ends with no
+// message: a lease, a minimum hold, the gap of a foreign turn, or a dead waiter's ticket.
 func (s *step) finish(waiting []ticket) {
 	if ends := minHoldEnd(s.holder); ends != 0 {
 		s.keepKeyForWaiters(ends)
@@ -232,7 +266,8 @@ func (s *step) finish(waiting []ticket) {
 	}
 	holder, retry := s.firstToExpire()
 	sooner := func(ms int64) {
-		if ms >= 0 && (retry < 0 || ms < retry) {
+		isSooner := retry < 0 || ms < retry
+		if ms >= 0 && isSooner {
 			retry = ms
 		}
 	}
@@ -242,13 +277,15 @@ func (s *step) finish(waiting []ticket) {
 	if len(s.request.Line) == 0 {
 		return
 	}
-	if s.members() > 0 && len(waiting) > 0 && s.canEnter(&waiting[0]) {
+	onlyQueueBlocks := s.members() > 0 && len(waiting) > 0 && s.canEnter(&waiting[0])
+	if onlyQueueBlocks {
 		if front := s.oldestTicket(""); front != nil {
 			sooner(front.expiresAt - s.now)
 		}
 	}
 	s.outcome.Holder, s.outcome.Retry = holder, wire.RetryAfter(retry)
-	if s.request.Verb == wire.Claim && s.outcome.Filed != "" && len(s.outcome.Grants) == 0 {
+	isRefusedPoll := s.request.Verb == wire.Claim && s.outcome.Filed != "" && len(s.outcome.Grants) == 0
+	if isRefusedPoll {
 		for _, t := range s.queue.tickets {
 			if t.expiresAt > s.now {
 				s.outcome.Crowd++
@@ -257,8 +294,9 @@ func (s *step) finish(waiting []ticket) {
 	}
 }
 
-// keepKeyForWaiters makes a resting key outlive its rest while anybody is queued, so
-// that it passes to the oldest ticket and not to whoever sends SET NX first.
+// keepKeyForWaiters makes the key outlive its minimum hold while any ticket lives. If the key
+// simply expired, the first SET NX would get it, and not the oldest ticket. When a minimum
+// hold begins every waiter is told to poll, and so learns when to come back.
 func (s *step) keepKeyForWaiters(ends int64) {
 	if s.request.Verb == wire.Claim { // it can only have added the sender's ticket
 		if own := s.ticketOf(s.from.Channel); own != nil {

@@ -141,14 +141,14 @@ func showPosts(posts []memstore.Post) (text string) {
 
 // mustReach keeps the histories honest: a change that stops them reaching one of these fails the test.
 var mustReach = []string{
-	"shortcut: freed", "shortcut: passed within a locker", "shortcut: granted by message", "shortcut: granted by message, and filed",
+	"shortcut: freed", "shortcut: passed within a locker", "shortcut: granted by message", "shortcut: granted by message, and enqueued",
 	"merged release: held", "merged release: not held", "merged release: somebody queued",
 	"release keep: held", "release withdraw: held", "release replace: held", "release replace: not held",
 	"evict keep: held", "evict keep: not held", "takeover keep: held", "takeover keep: not held",
 	"extend keep: held", "extend keep: not held", "swap keep: held", "swap keep: not held", "probe keep: not held",
-	"member extended", "rival found", "rest begun", "gap begun", "stale stamp", "token minted", "foreign holder",
+	"member extended", "another locker's wait reported", "minimum hold begun", "gap begun", "superseded request", "fencing token given", "foreign holder",
 	"grant in reply: shared", "grant in reply: exclusive", "grant in reply: limited", "several grants in reply", "barger granted",
-	"resume keep: held", "resume keep: not held", "party left", "hold parked",
+	"resume keep: held", "resume keep: not held", "participant left", "hold parked",
 	"placeholder stored", "message: grant", "message: evicted", "message: changed",
 }
 
@@ -167,23 +167,23 @@ func (pr *pair) recordReached(o wire.Outcome, posts []memstore.Post, merged bool
 		record("shortcut: freed", len(posts) == 0 && len(o.Grants) == 0)
 		record("shortcut: passed within a locker", len(o.Grants) > 0)
 		record("shortcut: granted by message", len(posts) > 0 && o.Filed == "")
-		record("shortcut: granted by message, and filed", o.Filed != "")
+		record("shortcut: granted by message, and enqueued", o.Filed != "")
 	}
 	record("member extended", r.Verb == wire.Extend && r.Mode != wire.Exclusive && o.Held)
-	record("party left", r.Party != nil && r.Verb == wire.Release && o.Held)
+	record("participant left", r.Party != nil && r.Verb == wire.Release && o.Held)
 	record("hold parked", r.Party != nil && r.Party.Parking != "" && o.Held)
-	record("rival found", o.Rival > 0)
-	record("rest begun", r.Rest > 0 && o.Held)
+	record("another locker's wait reported", o.Rival > 0)
+	record("minimum hold begun", r.Rest > 0 && o.Held)
 	record("foreign holder", o.Holder == foreignValue)
 	record("placeholder stored", strings.Contains(pr.before, " p locked:"))
 	record("several grants in reply", len(o.Grants) > 1)
 	if len(r.Line) > 0 {
 		first := r.Line[0]
-		record("stale stamp", r.Filing == wire.Replace && first.Flags == 0 && o.Filed == "" && len(o.Grants) == 0)
+		record("superseded request", r.Filing == wire.Replace && first.Flags == 0 && o.Filed == "" && len(o.Grants) == 0)
 		if len(o.Grants) > 0 && o.Grants[0].Value == first.Value {
 			record("grant in reply: "+[...]string{"shared", "exclusive", "limited"}[min(first.Mode, 2)], true)
 			record("barger granted", first.Flags.Has(wire.Barging))
-			record("token minted", o.Grants[0].Fence != 0)
+			record("fencing token given", o.Grants[0].Fence != 0)
 		}
 	}
 	for _, post := range posts {

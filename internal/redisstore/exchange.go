@@ -10,20 +10,18 @@ import (
 	"github.com/weblock/weblock/internal/wire"
 )
 
-// A form is the command in which a request is sent. A reply may call for another.
+// A form is the command in which a request is sent. The reply to one form may call for another.
 type form uint8
 
 const (
-	asSet       form = iota // SET NX; if the key is taken, asScript follows
-	asMergeable             // asScript, or together with other releases of its batch
-	asScript
-	// While a slot migrates Redis refuses a script on keys of which some are absent.
-	// An exclusive request can do without its helper keys, if nobody is queued.
-	asQueueCheck
-	asLockAlone
+	asSet        form = iota // SET NX; if the key is taken, asScript follows
+	asMergeable              // asScript, or together with other releases of its batch
+	asScript                 // the request's script, with all of the lock's keys
+	asQueueCheck             // while a slot migrates: ask whether the lock has a queue
+	asLockAlone              // while a slot migrates: the request's script, with only the lock's own key
 )
 
-// An exchange is one request on its way through its forms.
+// An exchange follows one request until its outcome, through however many forms that takes.
 type exchange struct {
 	call    batch.Call
 	server  *Server
@@ -33,18 +31,19 @@ type exchange struct {
 	done    func(wire.Outcome)
 }
 
-// spareExchanges saves a quarter of what a lock allocates.
+// spareExchanges reuses exchanges, which saves a quarter of what a lock allocates.
 var spareExchanges = sync.Pool{New: func() any { return new(exchange) }}
 
 func (s *Server) firstForm(r *wire.Request) form {
+	isPlainRelease := r.Verb == wire.Release && len(r.Line) == 0 && r.Rest == 0 && r.Filing == wire.Keep
 	switch {
 	case r.Party != nil:
 		return asScript
-	case s.cfg.Turns != (wire.Turns{}): // a bare SET NX would take the other clients' gap
+	case s.cfg.Turns != (wire.Turns{}): // a plain SET NX would take the lock during another client's turn
 		return asScript
 	case r.LikelyFree:
 		return asSet
-	case r.Verb == wire.Release && len(r.Line) == 0 && r.Rest == 0 && r.Filing == wire.Keep:
+	case isPlainRelease:
 		return asMergeable
 	}
 	return asScript
@@ -58,13 +57,20 @@ func (e *exchange) sendAs(f form) {
 
 // needsReplicas reports whether work may start or go on because of the request.
 func needsReplicas(r *wire.Request) bool {
-	return r.Verb == wire.Probe || extendsHold(r) || slices.ContainsFunc(r.Line, func(t wire.Ticket) bool { return t.Flags.Has(wire.Whole) })
+	wantsFullLease := slices.ContainsFunc(r.Line, func(t wire.Ticket) bool { return t.Flags.Has(wire.Whole) })
+	return wantsFullLease || extendsHold(r) || r.Verb == wire.Probe
 }
 
-// extendsHold reports whether the request keeps a lock taken for longer, or for more parties.
+// extendsHold reports whether the request keeps a lock taken for longer, or opens it to more participants.
 func extendsHold(r *wire.Request) bool {
-	p := r.Party
-	return r.TTL > 0 || p != nil && (p.Parking != "" || p.Founds && r.Verb != wire.Release)
+	if r.TTL > 0 {
+		return true
+	}
+	if r.Party == nil {
+		return false
+	}
+	issuesHoldToken := r.Party.Founds && r.Verb != wire.Release
+	return issuesHoldToken || r.Party.Parking != ""
 }
 
 // Encode implements batch.Owner.
@@ -87,22 +93,33 @@ func (e *exchange) Encode(c *batch.Call) {
 	}
 }
 
-// Done implements batch.Owner.
+// Done implements batch.Owner. It ends the exchange, or sends the request in its next form.
+//
+// Most of the cases are for a cluster slot that is migrating:
+//
+//  1. The script names the lock, its queue and its group. Some of those do not exist, and
+//     Redis cannot tell whether they have moved, so it answers TRYAGAIN.
+//  2. An exclusive lock has no group. The exchange asks whether it has a queue.
+//  3. If it has none, the script is sent again with the lock alone. If it has one, that would
+//     pass the waiters, so the exchange ends with the TRYAGAIN and the lock table retries.
+//
+// A relay update changes no holder, so it skips the second step.
 func (e *exchange) Done(c *batch.Call) {
 	e.server.publishUnsent(c)
-	switch migrating := c.Fault != nil && redis.IsTryAgainError(c.Fault); {
-	case e.form == asSet && c.Fault == nil && c.Val() == nil:
+	succeeded := c.Fault == nil
+	migrating := !succeeded && redis.IsTryAgainError(c.Fault)
+	mayDropHelpers := migrating && e.form != asLockAlone && !needsHoldRecord(e.request)
+	switch {
+	case e.form == asSet && succeeded && c.Val() == nil: // the key is taken
 		e.sendAs(asScript)
-	case e.form == asQueueCheck && c.Fault == nil && c.Val() == int64(0):
+	case e.form == asQueueCheck && succeeded && c.Val() == int64(0):
 		e.sendAs(asLockAlone)
 	case e.form == asQueueCheck:
 		c.Fault = e.refusal
 		e.finish()
-	case needsHoldRecord(e.request):
-		e.finish()
-	case migrating && e.form != asLockAlone && e.request.Verb == wire.Swap:
+	case mayDropHelpers && e.request.Verb == wire.Swap:
 		e.sendAs(asLockAlone)
-	case migrating && e.form != asLockAlone && allExclusive(e.request):
+	case mayDropHelpers && allExclusive(e.request):
 		e.refusal = c.Fault
 		e.sendAs(asQueueCheck)
 	default:
@@ -110,8 +127,8 @@ func (e *exchange) Done(c *batch.Call) {
 	}
 }
 
-// needsHoldRecord reports whether the request is unsafe with the lock alone. A party could
-// free the lock under another, and a takeover could cut a minimum hold short.
+// needsHoldRecord reports whether the request is unsafe with the lock alone. A participant
+// could free the lock under another, and a takeover could cut a minimum hold short.
 func needsHoldRecord(r *wire.Request) bool {
 	if r.Verb == wire.Takeover {
 		_, _, hasToken := wire.ParseHold(r.Value)
@@ -120,6 +137,7 @@ func needsHoldRecord(r *wire.Request) bool {
 	return r.Party != nil
 }
 
+// allExclusive reports whether the request's subject and all of its candidates are exclusive.
 func allExclusive(r *wire.Request) bool {
 	if sig, ok := wire.ParseValue(r.Value); ok && sig.Mode != wire.Exclusive {
 		return false
@@ -134,8 +152,11 @@ func (e *exchange) finish() {
 	if o.Err == nil && !e.read(&o) {
 		o = wire.Outcome{Request: e.request, Delivery: wire.Unknown, Fault: wire.Transient, Err: badReply(c)}
 	}
-	// Without its replicas a grant is only a wake-up, and a renewal does not count.
-	if o.Err == nil && c.UnderReplicated() && (len(o.Grants) > 0 || o.Held && extendsHold(e.request) || e.request.Verb == wire.Probe) {
+	// A failover could lose a write that the replicas lack. So without them a grant only
+	// tells its waiter to ask again, and a renewal does not count.
+	extended := o.Held && extendsHold(e.request)
+	reliesOnWrite := len(o.Grants) > 0 || extended || e.request.Verb == wire.Probe
+	if o.Err == nil && reliesOnWrite && c.UnderReplicated() {
 		o.Fault, o.Err = wire.Transient, wire.ErrNotReplicated
 		for i := range o.Grants {
 			o.Grants[i].Whole = false
@@ -146,7 +167,8 @@ func (e *exchange) finish() {
 	} else {
 		e.server.cfg.Sink.Outcome(o)
 	}
-	// After a fault, a hook that gave up on the command may have left go-redis holding it.
+	// After a fault the exchange is not reused. A hook may have given up on the command
+	// while go-redis still has it, and go-redis would then write into the next request.
 	if o.Err == nil && !o.Resent {
 		*e = exchange{}
 		spareExchanges.Put(e)

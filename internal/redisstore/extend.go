@@ -7,30 +7,34 @@ import (
 	"github.com/weblock/weblock/internal/wire"
 )
 
+// encodeExtension calls lua/extend.lua, lua/extend_member.lua or lua/relay_update.lua.
 func (e *exchange) encodeExtension(c *batch.Call) {
-	r, ttl := e.request, e.request.TTL.Milliseconds()
+	r, ttlMs := e.request, e.request.TTL.Milliseconds()
 	if r.Verb == wire.Extend && r.Mode == wire.Exclusive {
-		c.SetScript(extendScript, 1, r.Key, r.Value, ttl)
+		c.SetScript(extendScript, 1, r.Key, r.Value, ttlMs)
 		return
 	}
 	switch queue, group := wire.HelperKeys(e.server.cfg.Prefix, r.Key); {
 	case r.Verb == wire.Extend:
-		c.SetScript(extendMemberScript, 2, r.Key, group, r.Value, ttl)
+		c.SetScript(extendMemberScript, 2, r.Key, group, r.Value, ttlMs)
 	case e.form == asLockAlone:
-		c.SetScript(relayUpdateScript, 1, r.Key, r.Value, ttl, e.server.channel)
+		c.SetScript(relayUpdateScript, 1, r.Key, r.Value, ttlMs, e.server.channel)
 	default:
-		c.SetScript(relayUpdateScript, 2, r.Key, queue, r.Value, ttl, e.server.channel)
+		c.SetScript(relayUpdateScript, 2, r.Key, queue, r.Value, ttlMs, e.server.channel)
 	}
 }
 
-// readExtension reads the lease that is left or -1, which a swap may follow with its rival's wait.
+// readExtension reads the lease that is left, or -1 if the value does not hold. A relay
+// update may reply with a list instead, which also says how long another locker has waited.
 func (e *exchange) readExtension(o *wire.Outcome) bool {
-	left, ok := e.call.Val().(int64)
+	leaseLeftMs, ok := e.call.Val().(int64)
 	if !ok {
 		in := readList(e.call.Val())
-		left, o.Rival, o.Surveyed = in.int(), time.Duration(in.int())*time.Microsecond, true
+		leaseLeftMs = in.int()
+		oldestOtherWaitUs := in.int()
+		o.Rival, o.Surveyed = time.Duration(oldestOtherWaitUs)*time.Microsecond, true
 		ok = !in.bad
 	}
-	o.Held, o.Left = left >= 0, wire.Milliseconds(max(left, 0))
+	o.Held, o.Left = leaseLeftMs >= 0, wire.Milliseconds(max(leaseLeftMs, 0))
 	return ok
 }

@@ -237,7 +237,7 @@ func TestFormatOfTurns(t *testing.T) {
 func TestFormatOfBehind(t *testing.T) {
 	withPeer(t, func(p peer) {
 		p.Set(p.Context(), pinnedKey, theirValue, time.Hour)
-		// The line's waiters have waited for 30, 20 and 10 s.
+		// The candidates have waited for 30, 20 and 10 s.
 		behind := func(slack time.Duration, modes ...wire.Mode) string {
 			r := &wire.Request{Verb: wire.Claim, Filing: wire.Replace, Key: pinnedKey, Stamp: ourNow, Life: time.Minute, Slack: slack}
 			for i, mode := range modes {

@@ -15,14 +15,14 @@ const foreignValue = "not ours"
 var historyKeys = []string{prefix + "doc:1", prefix + "doc:{a} 2", prefix + "doc:3"}
 
 // A history makes random requests. Each is well formed, but they follow no
-// client's rules: any value may be claimed or released at any time, and any request repeated.
+// client's rules: any value may be asked for or released at any time, and any request repeated.
 type history struct {
 	*rand.Rand
 	stores *pair
 	actors []*actor
 	modes  []wire.Mode
 	plain  bool // few flags and options, as the shortcuts need
-	tokens bool // holds are given tokens
+	tokens bool // holds are given hold tokens
 	sent   []sentRequest
 }
 
@@ -45,7 +45,7 @@ func newHistory(seed uint64, stores *pair) *history {
 	h.tokens = seed%6 >= 4
 	turns := !h.plain && h.chance(30)
 	for i := range oneOf(h, 2, 2, 3, 4) {
-		// Clocks differ, so no two tickets are alike up to their stamps. Those of months are past a float's precision.
+		// Clocks differ, so no two tickets are alike up to their send times. Those of months are past a float's precision.
 		a := &actor{locker: locker{id: fmt.Sprintf("%02x", i), born: wire.Time(time.Duration(200+i) * 24 * time.Hour)}}
 		if turns && h.chance(90) {
 			a.turns = wire.Turns{Every: 20 * time.Millisecond, Gap: 5 * time.Millisecond}
@@ -189,7 +189,7 @@ func (h *history) subject(key string, a *actor) string {
 }
 
 // lockersValue turns a value into one that a locker could release or extend.
-// Only an eviction names a marker, a foreign value or a rest.
+// Only an eviction names a marker, a foreign value or a minimum hold.
 func lockersValue(value string) string {
 	if _, ok := wire.ParseValue(value); !ok {
 		return wire.NoValue
@@ -214,7 +214,7 @@ func modeOf(value string) wire.Mode {
 	return wire.Exclusive
 }
 
-// attachCandidates gives r a line of distinct callers.
+// attachCandidates gives r some distinct callers as candidates.
 func (h *history) attachCandidates(a *actor, r *wire.Request) {
 	r.Filing, r.Life = wire.Replace, h.span()
 	if !h.plain && h.chance(30) {

@@ -14,8 +14,9 @@ import (
 func (s *Server) Inspect(ctx context.Context, key string, from wire.Source) (wire.State, error) {
 	queue, group := wire.HelperKeys(s.cfg.Prefix, key)
 	var err error
-	// While the slot migrates, settle for the keys that Redis will serve together.
-	for _, keys := range [][]any{{key, queue, group, wire.NotesKey(s.cfg.Prefix, key)}, {key, queue, group}, {key, group}, {key}} {
+	reports := wire.NotesKey(s.cfg.Prefix, key)
+	// While the slot migrates, Redis refuses a script that names an absent key. So try fewer each time.
+	for _, keys := range [][]any{{key, queue, group, reports}, {key, queue, group}, {key, group}, {key}} {
 		c := batch.NewScriptCall(inspectScript, key, batch.Route{Priority: wire.Normal}, len(keys), append(keys, string(from))...)
 		if err = s.transport.Do(ctx, c); err == nil {
 			state, err := readState(c)
@@ -31,20 +32,23 @@ func (s *Server) Inspect(ctx context.Context, key string, from wire.Source) (wir
 	return wire.State{}, err
 }
 
+// readState reads the reply of lua/inspect.lua.
 func readState(c *batch.Call) (wire.State, error) {
 	in := readList(c.Val())
 	holders, waiters := in.list(), in.list()
 	var state wire.State
 	for holders.more() {
-		state.Holders = append(state.Holders, wire.Entry{Value: holders.string(), Time: wire.Milliseconds(holders.int())})
+		value, leaseLeftMs := holders.string(), holders.int()
+		state.Holders = append(state.Holders, wire.Entry{Value: value, Time: wire.Milliseconds(leaseLeftMs)})
 	}
 	for waiters.more() {
-		state.Waiters = append(state.Waiters, wire.Entry{Value: waiters.string(), Time: time.Duration(waiters.int()) * time.Microsecond})
+		value, waitedUs := waiters.string(), waiters.int()
+		state.Waiters = append(state.Waiters, wire.Entry{Value: value, Time: time.Duration(waitedUs) * time.Microsecond})
 	}
 	if state.Noted = in.more(); state.Noted {
-		notes := in.list()
-		state.Notes = readReports(&notes)
-		in.bad = in.bad || notes.bad
+		reports := in.list()
+		state.Notes = readReports(&reports)
+		in.bad = in.bad || reports.bad
 	}
 	if in.bad || holders.bad || waiters.bad {
 		return wire.State{}, badReply(c)

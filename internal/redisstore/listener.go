@@ -22,8 +22,8 @@ const (
 	echoPayload      = "echo"
 )
 
-// A listener keeps a locker's one subscription alive. Messages only save
-// polls, so it never has to be right about a message that it missed.
+// A listener keeps a locker's one subscription alive. A message only saves its waiter the
+// time until the next poll, so the listener need not know whether it has missed one.
 type listener struct {
 	*Server
 
@@ -54,8 +54,8 @@ func (ln *listener) stop(ctx context.Context) {
 func (ln *listener) run(ctx context.Context) {
 	defer close(ln.done)
 	pause := firstResubscribe
-	for try := 0; ; try++ {
-		worked, err := ln.session(ctx, try)
+	for attempt := 0; ; attempt++ {
+		worked, err := ln.session(ctx, attempt)
 		if ctx.Err() != nil || errors.Is(err, redis.ErrClosed) {
 			return
 		}
@@ -90,12 +90,12 @@ func (ln *listener) sleep(ctx context.Context, d time.Duration) bool {
 }
 
 // session subscribes and receives until the link fails.
-func (ln *listener) session(ctx context.Context, try int) (worked bool, err error) {
-	// A cluster broadcasts messages, so any primary will do. Each try takes that
-	// of another key, in case the last one hangs. A wrapper goes by the channel.
+func (ln *listener) session(ctx context.Context, attempt int) (worked bool, err error) {
+	// A cluster broadcasts messages, so any primary will do. Each attempt takes the primary of
+	// a different key, in case the last one hangs. A wrapped client chooses by the channel itself.
 	key := ln.channel
-	if ln.transport.ChoosesPrimary() && try > 0 {
-		key += ":" + strconv.Itoa(try)
+	if ln.transport.ChoosesPrimary() && attempt > 0 {
+		key += ":" + strconv.Itoa(attempt)
 	}
 	client, err := ln.pick(ctx, key)
 	if err != nil {
@@ -108,7 +108,8 @@ func (ln *listener) session(ctx context.Context, try int) (worked bool, err erro
 	if err := sub.Subscribe(ctx, ln.channel); err != nil {
 		return false, err
 	}
-	// Only a read shows NOPERM, and only an echo that we may publish too.
+	// Subscribe does not wait for the reply, so only a read shows whether the ACL allows it.
+	// Only an echo shows whether the ACL also allows publishing.
 	if err = ln.read(ctx, sub, ln.cfg.CommandTimeout); !batch.Unanswered(err) {
 		ln.askPolicy(ctx, client)
 	}

@@ -18,8 +18,8 @@ func (d draft) fails() {
 	}
 }
 
-// giveToken gives the named holder's hold a token.
-func (sc *scene) giveToken(name string) {
+// giveHoldToken gives the named holder's hold a hold token.
+func (sc *scene) giveHoldToken(name string) {
 	sc.Helper()
 	sc.firstHolder(wire.Extend, name, wire.Party{}).gives("10.001s left")
 }
@@ -33,11 +33,11 @@ func TestATakeoverThatFailsEvictsNobody(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			store := newScriptStore(t)
-			for _, hasToken := range []bool{false, true} {
+			for _, hasHoldToken := range []bool{false, true} {
 				sc := newScene(t, store)
 				sc.acquire("ax/w").gives("ax wins 10s")
-				if hasToken {
-					sc.giveToken("ax")
+				if hasHoldToken {
+					sc.giveHoldToken("ax")
 				}
 				before := store.dump(sceneKey)
 				store.do(tc.spoil...)
@@ -64,7 +64,7 @@ func TestAReleaseThatMayNotAdmitReadersLeavesThemAFreeLock(t *testing.T) {
 	store := newScriptStore(t)
 	sc := newScene(t, store)
 	sc.acquire("ax/w").gives("ax wins 10s")
-	sc.acquire("bs").gives("bs filed")
+	sc.acquire("bs").gives("bs enqueued")
 	store.do("acl", "setuser", "locker", "-@sortedset")
 	sc.release("ax").fails()
 	sc.has("; bs")
@@ -80,14 +80,14 @@ func TestAFullServerStillPassesALockOn(t *testing.T) {
 	}
 	sc := newScene(t, store)
 	sc.acquire("ax/w").gives("ax wins 10s")
-	sc.acquire("bx").gives("bx filed")
-	whileFull(sc.release("ax", "as"), "held, as filed, grant bx 3s")
+	sc.acquire("bx").gives("bx enqueued")
+	whileFull(sc.release("ax", "as"), "held, as enqueued, grant bx 3s")
 	whileFull(sc.release("bx"), "held, grant as 3s")
 	whileFull(sc.release("as", "ax2"), "held, ax2 wins 3s")
-	sc.acquire("bx2").gives("bx2 filed")
-	whileFull(sc.release("ax2", "ax3"), "held, ax3 filed, grant bx2 3s")
+	sc.acquire("bx2").gives("bx2 enqueued")
+	whileFull(sc.release("ax2", "ax3"), "held, ax3 enqueued, grant bx2 3s")
 	whileFull(sc.takeOver("bx2", "cx"), "held, cx wins 10s, evicted to b")
-	sc.giveToken("cx")
+	sc.giveHoldToken("cx")
 	whileFull(sc.request(wire.Evict, "cx"), "held, grant ax3 3s, evicted to c")
 	whileFull(sc.releaseWithMinHold("ax3", time.Second), "held")
 

@@ -35,7 +35,7 @@ func (l *replyList) int() int64      { return next[int64](l) }
 func (l *replyList) string() string  { return next[string](l) }
 func (l *replyList) list() replyList { return replyList{items: next[[]any](l), bad: l.bad} }
 
-// candidate reads an index into line, counted from 1.
+// candidate reads an index into candidates, counted from 1. It reports false for 0, which means none.
 func (l *replyList) candidate(candidates []wire.Ticket) (wire.Ticket, bool) {
 	if i := l.int(); i >= 1 && i <= int64(len(candidates)) {
 		return candidates[i-1], true

@@ -44,13 +44,13 @@ var rules = map[string]func(*scene){
 	},
 	"a marker alone is foreign": func(sc *scene) {
 		sc.store.setNX(sceneKey, wire.SharedMarker, time.Minute)
-		sc.acquire("as").gives("as filed")
+		sc.acquire("as").gives("as enqueued")
 	},
 	"dead tickets": func(sc *scene) {
 		sc.acquire("ax/w").gives("ax wins 10s")
-		sc.acquire("bx").gives("bx filed")
+		sc.acquire("bx").gives("bx enqueued")
 		sc.wait(time.Second)
-		sc.acquire("cx").gives("cx filed")
+		sc.acquire("cx").gives("cx enqueued")
 		sc.wait(2 * time.Second)
 		sc.has("ax 7s; cx")
 		sc.release("ax").gives("held, grant cx 3s")
@@ -71,50 +71,50 @@ var rules = map[string]func(*scene){
 	"release withdraws its ticket": func(sc *scene) {
 		withdraw := func(r *wire.Request) { r.Filing = wire.Withdraw }
 		sc.acquire("ax/w").gives("ax wins 10s")
-		sc.acquire("bx").gives("bx filed")
+		sc.acquire("bx").gives("bx enqueued")
 		sc.release("bx2").with(withdraw).gives("")
 		sc.has("ax 10s; bx")
 		sc.release("bx").with(withdraw).gives("")
 		sc.has("ax 10s;")
 	},
-	"a rest keeps the key": func(sc *scene) {
+	"a minimum hold keeps the key": func(sc *scene) {
 		sc.acquire("ax/w").gives("ax wins 10s")
 		sc.releaseWithMinHold("ax", time.Second).gives("held")
 		sc.release("ax").gives("")
 		sc.extend(wire.Extend, "ax", time.Minute).gives("")
 		sc.has("ax:rest 1s;")
 	},
-	"a rest passes to the oldest": func(sc *scene) {
+	"a minimum hold passes to the oldest": func(sc *scene) {
 		sc.acquire("ax/w").gives("ax wins 10s")
-		sc.acquire("bx").gives("bx filed")
+		sc.acquire("bx").gives("bx enqueued")
 		sc.releaseWithMinHold("ax", time.Second).gives("held, changed to b")
 		sc.lives("lock 3000, queue 3000")
 		sc.wait(500 * time.Millisecond)
-		sc.equal(sc.acquire("cx").gives("cx filed").Retry, "501ms")
+		sc.equal(sc.acquire("cx").gives("cx enqueued").Retry, "501ms")
 		sc.lives("lock 3000, queue 3000")
 		sc.wait(500 * time.Millisecond)
-		sc.acquire("cx").gives("cx filed, grant bx 3s")
+		sc.acquire("cx").gives("cx enqueued, grant bx 3s")
 	},
 	"eviction tells the owner": func(sc *scene) {
 		sc.acquire("ax/w").gives("ax wins 10s")
-		sc.acquire("bx").gives("bx filed")
+		sc.acquire("bx").gives("bx enqueued")
 		sc.request(wire.Evict, "ax").gives("held, evicted to a, grant bx 3s")
 	},
 	"takeover": func(sc *scene) {
 		sc.acquire("ax/w").gives("ax wins 10s")
-		sc.acquire("bx").gives("bx filed")
-		sc.acquire("cx").gives("cx filed")
+		sc.acquire("bx").gives("bx enqueued")
+		sc.acquire("cx").gives("cx enqueued")
 		sc.takeOver("dx", "cx").gives("")
 		sc.takeOver("ax", "cx").gives("held, cx wins 10s, evicted to a")
 		sc.has("cx 10s; bx")
 	},
-	"takeover spares groups and rests": func(sc *scene) {
+	"takeover spares groups and minimum holds": func(sc *scene) {
 		sc.acquire("as/w").gives("as wins 10s")
 		sc.takeOver("as", "bx").gives("")
 		sc.release("as", "ax").gives("held, ax wins 3s")
 		sc.releaseWithMinHold("ax", time.Second).gives("held")
-		resting := sc.store.inspect(sceneKey).Holders[0].Value
-		sc.takeOver("ax", "bx").with(func(r *wire.Request) { r.Value = resting }).gives("")
+		inMinHold := sc.store.inspect(sceneKey).Holders[0].Value
+		sc.takeOver("ax", "bx").with(func(r *wire.Request) { r.Value = inMinHold }).gives("")
 	},
 	"takeover spares a minimum hold that outlasts its parking": func(sc *scene) {
 		sc.acquire("ax/w").gives("ax wins 10s")
@@ -128,7 +128,7 @@ var rules = map[string]func(*scene){
 		sc.takeOver("ax", "bx").with(func(r *wire.Request) { r.Value = holder.Value }).gives("")
 		sc.request(wire.Evict, "ax").gives("held, evicted to a")
 	},
-	"any value of a run releases it": func(sc *scene) {
+	"any value of a relay chain releases it": func(sc *scene) {
 		sc.acquire("ax:run=0a.1.0/w").gives("ax:run=0a.1.0 wins 10s")
 		sc.release("ax2:run=0a.2.0").gives("")
 		sc.release("ax2:run=0a.1.5").gives("held")
@@ -144,121 +144,121 @@ var rules = map[string]func(*scene){
 	"the oldest goes first": func(sc *scene) {
 		sc.acquire("ax/w").gives("ax wins 10s")
 		first := sc.acquire("cx")
-		sc.acquire("bx").gives("bx filed")
-		first.gives("cx filed")
-		sc.release("ax", "ax2").gives("held, ax2 filed, grant cx 3s")
+		sc.acquire("bx").gives("bx enqueued")
+		first.gives("cx enqueued")
+		sc.release("ax", "ax2").gives("held, ax2 enqueued, grant cx 3s")
 		sc.release("cx").with(func(r *wire.Request) { r.Filing = wire.Withdraw }).gives("held, grant bx 3s")
-		sc.acquire("cx2").gives("cx2 filed")
-		sc.acquire("dx").gives("dx filed")
+		sc.acquire("cx2").gives("cx2 enqueued")
+		sc.acquire("dx").gives("dx enqueued")
 		sc.store.del(sceneKey)
-		sc.acquire("cx2").gives("cx2 filed, grant ax2 3s")
+		sc.acquire("cx2").gives("cx2 enqueued, grant ax2 3s")
 	},
-	"a slow poll keeps its place": func(sc *scene) {
+	"a slow poll keeps its position": func(sc *scene) {
 		sc.acquire("ax/w").gives("ax wins 10s")
-		sc.acquire("bx").gives("bx filed")
-		sc.acquire("cx").gives("cx filed")
+		sc.acquire("bx").gives("bx enqueued")
+		sc.acquire("cx").gives("cx enqueued")
 		sc.wait(time.Second)
-		sc.acquire("bx").with(func(r *wire.Request) { r.Line[0].Since = r.Stamp }).gives("bx filed")
+		sc.acquire("bx").with(func(r *wire.Request) { r.Line[0].Since = r.Stamp }).gives("bx enqueued")
 		sc.has("ax 9s; bx cx")
 	},
 	"readers admit only readers": func(sc *scene) {
 		sc.acquire("as").gives("as wins 3s")
 		sc.acquire("bs").gives("bs wins 3s")
 		sc.acquire("c3/u").gives("")
-		sc.acquire("cx").gives("cx filed")
-		sc.acquire("ds").gives("ds filed")
+		sc.acquire("cx").gives("cx enqueued")
+		sc.acquire("ds").gives("ds enqueued")
 	},
 	"a limit counts the holders": func(sc *scene) {
-		sc.acquire("a2", "a22", "a23").gives("a2 wins 3s, a22 wins 3s, a23 filed")
+		sc.acquire("a2", "a22", "a23").gives("a2 wins 3s, a22 wins 3s, a23 enqueued")
 		sc.release("a23").with(func(r *wire.Request) { r.Filing = wire.Withdraw }).gives("")
 		sc.acquire("bs/u").gives("")
 		sc.acquire("b3").gives("b3 wins 3s")
 	},
 	"a grant ends with its ticket": func(sc *scene) {
 		sc.acquire("ax/w").gives("ax wins 10s")
-		filing := sc.acquire("bx/f")
-		filing.gives("bx filed")
+		poll := sc.acquire("bx/f")
+		poll.gives("bx enqueued")
 		sc.wait(2 * time.Second)
 		release := sc.release("ax")
 		_, posts := sc.store.apply(release.from, release.Request)
 		sc.has("bx 1s;")
-		sc.equal([]any{posts[0].Stamp == filing.Stamp, posts[0].Lease, posts[0].Fence - int64(sc.now)}, "[true 3s 0]")
+		sc.equal([]any{posts[0].Stamp == poll.Stamp, posts[0].Lease, posts[0].Fence - int64(sc.now)}, "[true 3s 0]")
 	},
-	"tokens rise": func(sc *scene) {
+	"fencing tokens rise": func(sc *scene) {
 		o := sc.acquire("as/f", "as2/f", "as3").gives("as wins 3s, as2 wins 3s, as3 wins 3s")
 		sc.equal([]int64{o.Grants[0].Fence - int64(sc.now), o.Grants[1].Fence - int64(sc.now), o.Grants[2].Fence}, "[0 1 0]")
 		sc.equal(sc.acquire("as/f").gives("as wins 3s").Grants[0].Fence-o.Grants[1].Fence, "1")
 	},
 	"a placeholder keeps later tickets back": func(sc *scene) {
 		sc.acquire("ax/w").gives("ax wins 10s")
-		sc.acquire("bs", "bx").gives("bs filed")
-		sc.acquire("cs").gives("cs filed")
+		sc.acquire("bs", "bx").gives("bs enqueued")
+		sc.acquire("cs").gives("cs enqueued")
 		sc.release("ax").gives("held, grant bs 3s")
-		sc.acquire("cs").gives("cs filed")
+		sc.acquire("cs").gives("cs enqueued")
 		sc.release("bs").gives("held, grant cs 3s") // but not from a free lock
 	},
 	"behind a reader is the next that it excludes": func(sc *scene) {
 		sc.acquire("ax/w").gives("ax wins 10s")
-		sc.acquire("bs", "bs2").gives("bs filed")
-		sc.acquire("cs").gives("cs filed")
-		sc.acquire("bs", "bs2", "bx").gives("bs filed")
+		sc.acquire("bs", "bs2").gives("bs enqueued")
+		sc.acquire("cs").gives("cs enqueued")
+		sc.acquire("bs", "bs2", "bx").gives("bs enqueued")
 		sc.release("ax").gives("held, grant bs 3s, grant cs 3s")
 	},
 	"slack moves a placeholder back": func(sc *scene) {
 		sc.acquire("ax/w").gives("ax wins 10s")
-		sc.acquire("b3", "b32").with(func(r *wire.Request) { r.Slack = time.Millisecond }).gives("b3 filed")
-		sc.acquire("c3").gives("c3 filed")
+		sc.acquire("b3", "b32").with(func(r *wire.Request) { r.Slack = time.Millisecond }).gives("b3 enqueued")
+		sc.acquire("c3").gives("c3 enqueued")
 		sc.release("ax").gives("held, grant b3 3s, grant c3 3s")
 	},
-	"a line replaces the ticket": func(sc *scene) {
+	"the candidates replace the ticket": func(sc *scene) {
 		sc.acquire("ax/w").gives("ax wins 10s")
-		sc.acquire("bx").gives("bx filed")
-		sc.acquire("bx2").gives("bx2 filed")
+		sc.acquire("bx").gives("bx enqueued")
+		sc.acquire("bx2").gives("bx2 enqueued")
 		sc.has("ax 10s; bx2")
 		sc.release("bx3").with(func(r *wire.Request) { r.Filing = wire.Replace }).gives("")
 		sc.has("ax 10s;")
 	},
-	"an older stamp is ignored": func(sc *scene) {
+	"an older request is ignored": func(sc *scene) {
 		sc.acquire("ax/w").gives("ax wins 10s")
 		late := sc.acquire("bx")
-		sc.acquire("bx2").with(func(r *wire.Request) { r.Stamp = late.Stamp + 1 }).gives("bx2 filed")
+		sc.acquire("bx2").with(func(r *wire.Request) { r.Stamp = late.Stamp + 1 }).gives("bx2 enqueued")
 		late.gives("")
 		sc.store.del(sceneKey)
 		late.gives("grant bx2 3s")
 	},
 	"the queue outlives every ticket": func(sc *scene) {
 		sc.acquire("ax/w").gives("ax wins 10s")
-		sc.acquire("bx").gives("bx filed")
-		sc.acquire("cx").with(func(r *wire.Request) { r.Life = time.Second }).gives("cx filed")
+		sc.acquire("bx").gives("bx enqueued")
+		sc.acquire("cx").with(func(r *wire.Request) { r.Life = time.Second }).gives("cx enqueued")
 		sc.lives("lock 10000, queue 3000")
 	},
 
 	"flag u": func(sc *scene) {
 		sc.acquire("ax/w").gives("ax wins 10s")
 		sc.acquire("bx/u").gives("")
-		sc.acquire("cx").gives("cx filed")
+		sc.acquire("cx").gives("cx enqueued")
 		sc.acquire("cx/u").gives("")
 		sc.has("ax 10s; cx")
 	},
 	"flag b": func(sc *scene) {
 		sc.acquire("as/w").gives("as wins 10s")
-		sc.acquire("bx").gives("bx filed")
+		sc.acquire("bx").gives("bx enqueued")
 		sc.acquire("cs/b").gives("")
 		sc.store.del(sceneKey)
 		sc.acquire("cx/b").gives("cx wins 3s")
 	},
 	"flag p": func(sc *scene) {
 		sc.acquire("a3", "a2/p").gives("a3 wins 3s")
-		sc.acquire("b3").gives("b3 filed")
+		sc.acquire("b3").gives("b3 enqueued")
 	},
 	"when to poll": func(sc *scene) {
 		sc.acquire("as/w").gives("as wins 10s")
-		sc.equal(sc.acquire("bx").gives("bx filed").Retry, "10.001s")
+		sc.equal(sc.acquire("bx").gives("bx enqueued").Retry, "10.001s")
 		sc.wait(time.Second)
-		sc.equal(sc.acquire("cs").gives("cs filed").Retry, "2.001s")
+		sc.equal(sc.acquire("cs").gives("cs enqueued").Retry, "2.001s")
 	},
 
-	"a renewal only raises": func(sc *scene) {
+	"a renewal only extends": func(sc *scene) {
 		for _, name := range []string{"ax", "as"} {
 			sc.acquire(name + "/w").gives(name + " wins 10s")
 			sc.extend(wire.Extend, name, time.Second).gives("10.001s left")
@@ -270,10 +270,10 @@ var rules = map[string]func(*scene){
 			sc.lives("")
 		}
 	},
-	"a swap only goes forward": func(sc *scene) {
+	"a relay update only goes forward": func(sc *scene) {
 		sc.acquire("ax:run=0a.1.0/w").gives("ax:run=0a.1.0 wins 10s")
-		sc.acquire("ax3").gives("ax3 filed")
-		sc.acquire("bx").gives("bx filed")
+		sc.acquire("ax3").gives("ax3 enqueued")
+		sc.acquire("bx").gives("bx enqueued")
 		sc.wait(time.Second)
 		sc.equal(sc.extend(wire.Swap, "ax2:run=0a.1.10", time.Second).gives("9s left").Rival, "1s")
 		sc.extend(wire.Swap, "ax1:run=0a.1.9", time.Minute).gives("1m0s left")
@@ -283,7 +283,7 @@ var rules = map[string]func(*scene){
 	"merged releases": func(sc *scene) {
 		other := func(r *wire.Request) { r.Key += "0" }
 		sc.acquire("ax/w").gives("ax wins 10s")
-		sc.acquire("bx").gives("bx filed")
+		sc.acquire("bx").gives("bx enqueued")
 		sc.acquire("cx/w").with(other).gives("cx wins 10s")
 		outcomes, _ := sc.store.apply(sc.lockerOf("ax"), sc.release("ax").Request, sc.release("ax2").with(other).Request)
 		sc.equal([]bool{outcomes[0].Held, outcomes[1].Held}, "[true false]")
@@ -291,7 +291,7 @@ var rules = map[string]func(*scene){
 	},
 	"merged releases of a group": func(sc *scene) {
 		sc.acquire("as", "as2").gives("as wins 3s, as2 wins 3s")
-		sc.acquire("bx").gives("bx filed")
+		sc.acquire("bx").gives("bx enqueued")
 		outcomes, _ := sc.store.apply(sc.lockerOf("as"), sc.release("as").Request, sc.release("as2").Request, sc.release("as3").Request)
 		sc.equal([]bool{outcomes[0].Held, outcomes[1].Held, outcomes[2].Held}, "[true true false]")
 		sc.has("bx 3s;")
@@ -300,19 +300,19 @@ var rules = map[string]func(*scene){
 		sc.turns = wire.Turns{Every: time.Second, Gap: 100 * time.Millisecond}
 		sc.acquire("ax/w").gives("ax wins 10s")
 		sc.release("ax", "ax2").gives("held, ax2 wins 3s")
-		sc.acquire("bx").gives("bx filed")
+		sc.acquire("bx").gives("bx enqueued")
 		sc.wait(time.Second)
 		sc.release("ax2").gives("held, changed to b")
-		sc.acquire("cx/w").with(func(r *wire.Request) { r.LikelyFree = true }).gives("cx filed")
+		sc.acquire("cx/w").with(func(r *wire.Request) { r.LikelyFree = true }).gives("cx enqueued")
 		sc.acquire("dx/b").gives("")
-		sc.equal(sc.acquire("bx").gives("bx filed").Retry, "101ms")
+		sc.equal(sc.acquire("bx").gives("bx enqueued").Retry, "101ms")
 		sc.wait(100 * time.Millisecond)
 		sc.acquire("bx").gives("bx wins 3s")
 	},
 	"a takeover starts no gap": func(sc *scene) {
 		sc.turns = wire.Turns{Every: time.Second, Gap: 100 * time.Millisecond}
 		sc.acquire("ax/w").gives("ax wins 10s")
-		sc.acquire("bx").gives("bx filed")
+		sc.acquire("bx").gives("bx enqueued")
 		sc.wait(time.Second)
 		sc.takeOver("ax", "cx").gives("held, cx wins 10s, evicted to a")
 		sc.release("cx").gives("held, changed to b")
@@ -322,15 +322,15 @@ var rules = map[string]func(*scene){
 		sc.turns = wire.Turns{Every: time.Second, Gap: 100 * time.Millisecond}
 		sc.acquire("as/w").gives("as wins 10s")
 		sc.wait(time.Second)
-		sc.acquire("bs").gives("bs filed")
-		sc.acquire("as2", "as3/n").gives("as3 wins 3s, as2 filed")
-		sc.acquire("bs", "bx").gives("bs filed")
+		sc.acquire("bs").gives("bs enqueued")
+		sc.acquire("as2", "as3/n").gives("as3 wins 3s, as2 enqueued")
+		sc.acquire("bs", "bx").gives("bs enqueued")
 		sc.wait(time.Millisecond)
-		sc.acquire("bs", "bx").gives("bs filed")
-		sc.acquire("as4/n").gives("as4 filed") // behind the writer that is behind bs
-		sc.acquire("bx").gives("bx filed")
-		sc.acquire("as4/n").gives("as4 filed")
-		sc.acquire("bx2").gives("bx2 filed") // which came later
+		sc.acquire("bs", "bx").gives("bs enqueued")
+		sc.acquire("as4/n").gives("as4 enqueued") // behind the writer that is behind bs
+		sc.acquire("bx").gives("bx enqueued")
+		sc.acquire("as4/n").gives("as4 enqueued")
+		sc.acquire("bx2").gives("bx2 enqueued") // which came later
 		sc.acquire("as4/n").gives("as4 wins 3s")
 	},
 }
@@ -347,7 +347,7 @@ func TestAPollReadsOneTicket(t *testing.T) {
 		for _, waiter := range []string{"bx", "cx", "bx"} {
 			poll := sc.acquire(waiter)
 			if outcomes, _ := store.apply(poll.from, poll.Request); outcomes[0].Filed == "" {
-				t.Errorf("behind %s, %s was not filed without HGETALL", holder, waiter)
+				t.Errorf("behind %s, %s was not enqueued without HGETALL", holder, waiter)
 			}
 		}
 	}

@@ -14,7 +14,7 @@ import (
 // A scene is a short way to write requests for one lock and what comes of them.
 //
 // A caller's name is its locker's letter, its kind and perhaps a digit: "ax" is
-// exclusive, "as" shared, and "a2" has a limit of 2. In a line, flags follow a
+// exclusive, "as" shared, and "a2" has a limit of 2. A candidate's flags follow a
 // slash. Callers have waited since they were first named, and ask for 10 s. Tickets live for 3 s.
 type scene struct {
 	*testing.T
@@ -52,7 +52,7 @@ func kindOf(name string) wire.Mode {
 	return map[byte]wire.Mode{'s': wire.Shared, 'x': wire.Exclusive, '2': 2, '3': 3}[name[1]]
 }
 
-// A draft is a request that has been stamped, and can be sent at any time.
+// A draft is a request that has its send time, and can be sent at any time.
 type draft struct {
 	*scene
 	from locker
@@ -102,7 +102,7 @@ func (sc *scene) releaseWithMinHold(subject string, d time.Duration) draft {
 	return sc.release(subject).with(func(r *wire.Request) { r.Rest = d })
 }
 
-// firstHolder is a request from the named holder, which gives its hold a token if it has none.
+// firstHolder is a request from the named holder, which gives its hold a hold token if it has none.
 func (sc *scene) firstHolder(verb wire.Verb, name string, p wire.Party) draft {
 	p.Digest, p.ID, p.Founds = strings.Repeat("d", wire.DigestLen), wire.FirstParty, true
 	return sc.request(verb, name).with(func(r *wire.Request) { r.Party = &p })
@@ -130,7 +130,7 @@ func (d draft) gives(want string) wire.Outcome {
 	for _, g := range o.Grants {
 		add(true, "%s wins %v", g.Value, g.Lease)
 	}
-	add(o.Filed != "", "%s filed", o.Filed)
+	add(o.Filed != "", "%s enqueued", o.Filed)
 	sortPosts(posts)
 	for _, p := range posts {
 		add(p.Kind == wire.Granted, "grant %s %v", p.Value, p.Lease)

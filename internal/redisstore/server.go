@@ -1,7 +1,3 @@
-// Package redisstore keeps locks on one Redis primary, a Sentinel set or a
-// cluster. It turns requests into commands and scripts, replies into outcomes,
-// and keeps the locker's subscription alive. It keeps no state about a lock.
-// docs/protocol.md specifies what it stores.
 package redisstore
 
 import (
@@ -21,7 +17,9 @@ type Server struct {
 	transport *batch.Transport
 	listener  *listener
 	channel   string
-	unmerged  atomic.Bool // exclusive releases, which have different keys, cannot share a script here
+	// unmerged is set if one script cannot name the keys of several locks, as on a cluster.
+	// Releases of exclusive locks are then sent one by one.
+	unmerged atomic.Bool
 }
 
 // New returns a Server on a client that has passed [batch.CheckClient].

@@ -8,14 +8,19 @@ import (
 	"github.com/weblock/weblock/internal/wire"
 )
 
-// The step script's short replies.
+// The replies that lua/shortcuts.lua may give in place of the step script's list.
 const (
-	replyFreed    int64 = 1 // and the line was empty
-	replyHandedOn int64 = 2 // to the first of the line, for a short lease, with nobody else queued
+	// replyFreed says that the subject held, and that the request had no candidates.
+	replyFreed int64 = 1
+	// replyPassedToSuccessor says that the subject held, that no other locker waits, and
+	// that the request's one candidate now holds under a provisional lease.
+	replyPassedToSuccessor int64 = 2
 )
 
-// These are command arguments, boxed once.
+// These arguments are converted to interface values once, which saves each request the allocations.
 var (
+	noOptions any = 0
+
 	verbWords = [...]any{wire.Claim: "claim", wire.Release: "release", wire.Evict: "evict", wire.Takeover: "takeover"}
 	flagWords = func() (words [wire.FlagSets]any) {
 		for flags := range words {
@@ -25,84 +30,106 @@ var (
 	}()
 )
 
-// encodeStep calls the script that every change of holder or ticket goes through.
+// encodeStep calls the step script. lua/step_args.lua names the same arguments in the same order.
 func (e *exchange) encodeStep(c *batch.Call) {
 	r, s := e.request, e.server
+	withRecord := e.mayEndHold()
+
 	args := append(make([]any, 0, 14), r.Key)
 	if e.form != asLockAlone {
 		queue, group := wire.HelperKeys(s.cfg.Prefix, r.Key)
 		args = append(args, queue, group)
 	}
-	parties := e.mayEndHold()
-	if parties {
+	if withRecord {
 		args = append(args, wire.PartiesKey(s.cfg.Prefix, r.Key))
 	}
-	keys := len(args)
-	args = append(args, r.Value)
+	keyCount := len(args)
 
-	verb, options := verbWords[r.Verb], any(0)
-	if r.Rest > 0 {
-		verb = "rest"
-	}
-	if turns := s.cfg.Turns; parties || r.Rest > 0 || r.Slack > 0 || turns != (wire.Turns{}) {
-		options = fmt.Sprintf("%d %d %d %d", wire.MillisecondsUp(r.Rest), r.Slack.Microseconds(), turns.Every.Milliseconds(), turns.Gap.Milliseconds())
-	}
+	subject, verb, options := r.Value, stepVerb(r), s.stepOptions(r)
+	var channel, sentAt any = "", ""
 	switch {
 	case r.Verb == wire.Evict || r.Verb == wire.Takeover:
-		args = append(args, verb, wire.OwnerChannel(s.cfg.Prefix, r.Value), "")
+		channel = wire.OwnerChannel(s.cfg.Prefix, subject)
 	case r.Filing == wire.Replace:
-		args = append(args, verb, s.channel, int64(r.Stamp))
+		channel, sentAt = s.channel, int64(r.Stamp)
 	case r.Filing == wire.Withdraw:
-		args = append(args, verb, s.channel, "")
-	case options != any(0):
-		args = append(args, verb, "", "")
-	default:
-		c.SetScript(stepScript, keys, args...)
+		channel = s.channel
+	case options == noOptions && !withRecord: // a plain release, for which the script's defaults are right
+		c.SetScript(stepScript, keyCount, append(args, subject)...)
 		return
 	}
-	args = append(args, r.Life.Milliseconds(), options)
-	now := s.cfg.Now() // not the stamp: the request may have waited in its lane, or for a refused SET NX
-	for _, t := range r.Line {
-		args = append(args, t.Value, t.TTL.Milliseconds(), now.Sub(t.Since).Microseconds(), int(t.Mode), flagWords[t.Flags])
+	ticketTTLMs := r.Life.Milliseconds()
+	args = append(args, subject, verb, channel, sentAt, ticketTTLMs, options)
+
+	// The request may have waited to be sent, so the time waited is not counted up to its own send time.
+	now := s.cfg.Now()
+	for _, candidate := range r.Line {
+		ttlMs, waitedUs := candidate.TTL.Milliseconds(), now.Sub(candidate.Since).Microseconds()
+		limit, flags := int(candidate.Mode), flagWords[candidate.Flags]
+		args = append(args, candidate.Value, ttlMs, waitedUs, limit, flags)
 	}
-	if parties {
-		c.SetScript(holdLeaveScript, keys, append(args, participantArg(r))...)
+
+	if withRecord {
+		c.SetScript(holdLeaveScript, keyCount, append(args, participantArg(r))...)
 		return
 	}
-	c.SetScript(stepScript, keys, args...)
+	c.SetScript(stepScript, keyCount, args...)
 }
 
+func stepVerb(r *wire.Request) any {
+	if r.Rest > 0 {
+		return "rest"
+	}
+	return verbWords[r.Verb]
+}
+
+// stepOptions packs the numbers that most requests leave at 0 into one argument.
+func (s *Server) stepOptions(r *wire.Request) any {
+	turns := s.cfg.Turns
+	if r.Rest <= 0 && r.Slack <= 0 && turns == (wire.Turns{}) {
+		return noOptions
+	}
+	minHoldMs, placeholderSlackUs := wire.MillisecondsUp(r.Rest), r.Slack.Microseconds()
+	turnEveryMs, turnGapMs := turns.Every.Milliseconds(), turns.Gap.Milliseconds()
+	return fmt.Sprintf("%d %d %d %d", minHoldMs, placeholderSlackUs, turnEveryMs, turnGapMs)
+}
+
+// readStep reads the reply that lua/step.lua describes, and reports whether it had that form.
 func (e *exchange) readStep(o *wire.Outcome) bool {
 	r := e.request
 	switch val := e.call.Val(); {
 	case val == replyFreed:
 		o.Held = true
 		return true
-	case val == replyHandedOn && len(r.Line) > 0:
+	case val == replyPassedToSuccessor && len(r.Line) > 0:
 		o.Held, o.Surveyed = true, true
 		e.grantFirst(o, min(r.Line[0].TTL, r.Life.Truncate(time.Millisecond)))
 		return true
 	}
+
 	in := readList(e.call.Val())
-	o.Held, o.Holder, o.Retry = in.int() == 1, in.string(), wire.RetryAfter(in.int())
-	if filed, ok := in.candidate(r.Line); ok {
-		o.Filed = filed.Value
+	subjectHeld, nextHolder, retryAfterMs := in.int(), in.string(), in.int()
+	o.Held, o.Holder, o.Retry = subjectHeld == 1, nextHolder, wire.RetryAfter(retryAfterMs)
+	if enqueued, ok := in.candidate(r.Line); ok {
+		o.Filed = enqueued.Value
 	}
-	if len(in.items) == 1 {
+	if endsInQueueSize := len(in.items) == 1; endsInQueueSize {
 		o.Crowd = int(in.int())
 	}
 	for in.more() {
-		t, ok := in.candidate(r.Line)
+		granted, ok := in.candidate(r.Line)
 		if !ok {
 			return false
 		}
+		leaseMs, fencingToken := in.int(), in.int()
 		o.Grants = append(o.Grants, wire.Grant{
-			Value: t.Value, Stamp: r.Stamp, Lease: wire.Milliseconds(in.int()), Fence: in.int(), Whole: t.Flags.Has(wire.Whole),
+			Value: granted.Value, Stamp: r.Stamp, Lease: wire.Milliseconds(leaseMs), Fence: fencingToken, Whole: granted.Flags.Has(wire.Whole),
 		})
 	}
 	return !in.bad
 }
 
+// grantFirst records that the request's first candidate holds, for a reply that says no more than that.
 func (e *exchange) grantFirst(o *wire.Outcome, lease time.Duration) {
 	t := &e.request.Line[0]
 	o.Holder = t.Value

@@ -3,11 +3,11 @@ package redisstore
 import "github.com/weblock/weblock/internal/batch"
 
 // unsentTag starts the reply of a script that could not publish. The messages
-// follow, as a list of channels and payloads, and then the reply proper.
+// follow, as a list of channels and payloads, and then the script's own reply.
 const unsentTag = "unsent"
 
 // publishUnsent sends the messages that c's script could not, and leaves c with
-// the reply proper. Nobody waits for them: one that is lost costs a poll.
+// the script's own reply. Nobody waits for them, since a lost message only costs a poll.
 func (s *Server) publishUnsent(c *batch.Call) {
 	items, _ := c.Val().([]any)
 	if c.Fault != nil || len(items) != 3 || items[0] != unsentTag {

@@ -8,13 +8,14 @@ import (
 	"github.com/weblock/weblock/internal/wire"
 )
 
-// A record has the parties and parkings of a hold that has a token. It is void
-// unless the lock's value ends in its digest.
+// A record lists the participants and parkings of a hold that has a hold token. It counts
+// only while the lock's value ends in its digest.
 type record struct {
 	digest      string // "" if there is no record
 	minHoldEnds int64
 	earlier     []string // the digests of the holds before it, latest first
-	// entries that are live stand in order of arrival, so the parkings that a party found are those before it.
+	// Live entries stand in order of arrival, so the parkings that a participant found when it
+	// joined are those before it. Ended ones are kept so that a repeated request changes nothing.
 	entries []entry
 	expires int64
 }
@@ -31,11 +32,17 @@ type entryKind byte
 const (
 	holding    entryKind = 'h'
 	parking    entryKind = 'p'
-	leftInTime entryKind = 'x' // or a parking that was ended
-	leftLate   entryKind = 'l' // or before it had come
+	leftInTime entryKind = 'x' // also a parking that was ended
+	leftLate   entryKind = 'l' // after its lease had ended, or before its Resume had arrived
 )
 
-func (e entry) live(now int64) bool { return e.ends > now && (e.kind == holding || e.kind == parking) }
+func (e entry) live(now int64) bool {
+	keepsKey := e.kind == holding || e.kind == parking
+	return keepsKey && e.ends > now
+}
+
+// atWork reports whether the entry is a participant whose lease has not ended.
+func (e entry) atWork(now int64) bool { return e.kind == holding && e.live(now) }
 
 // before returns the earlier holds that the record of this digest is to remember.
 func (r *record) before(digest string) []string {
@@ -56,7 +63,7 @@ func (r *record) add(kind entryKind, id string, ends int64) int {
 	return len(r.entries) - 1
 }
 
-// countLive also returns when the last of them ends.
+// countLive returns how many entries are live, and when the last of them ends.
 func (r *record) countLive(now int64) (count int, last int64) {
 	for _, e := range r.entries {
 		if e.live(now) {
@@ -66,24 +73,31 @@ func (r *record) countLive(now int64) (count int, last int64) {
 	return count, last
 }
 
-// hasHoldToken reports whether the lock is held under a token, and the record is that hold's.
+// hasHoldToken reports whether the lock's hold has a hold token, and the record is that hold's.
 func (l *lock) hasHoldToken() bool {
 	_, digest, ok := wire.ParseHold(l.holder)
 	return ok && digest == l.record.digest
 }
 
-// onlyMinHold reports whether nothing but its minimum hold keeps the key of a hold with a token taken.
+// onlyMinHold reports whether nothing but its minimum hold keeps the key of a hold with a hold token taken.
 func (l *lock) onlyMinHold(now int64) bool {
 	live, _ := l.record.countLive(now)
 	return l.hasHoldToken() && live == 0 && l.record.minHoldEnds > now
 }
 
 func (l *lock) parked(now int64) bool {
-	return l.hasHoldToken() && !l.onlyMinHold(now) && !slices.ContainsFunc(l.record.entries, func(e entry) bool { return e.kind == holding && e.live(now) })
+	return l.hasHoldToken() && !l.onlyMinHold(now) && !slices.ContainsFunc(l.record.entries, func(e entry) bool { return e.atWork(now) })
 }
 
-// openHold reports whether the request's hold has the lock. A hold is founded only
-// once: if a late claim has stored the plain value again, the record still has its digest.
+// openHold reports whether the participant's hold has the lock. It creates the record if the
+// request may. A hold is created only once, or this could happen:
+//
+//  1. A holder takes the lock, gives the hold a hold token, and later ends the hold.
+//  2. A delayed copy of its acquire request stores its plain value again.
+//  3. A delayed copy of the request that created the record creates it again.
+//  4. The hold token of a finished hold is valid once more.
+//
+// That is why the record outlives its hold, and lists the digests of earlier holds.
 func (s *step) openHold() bool {
 	r, p := s.request, s.request.Party
 	if s.record.digest == p.Digest {
@@ -101,8 +115,9 @@ func (s *step) openHold() bool {
 	return true
 }
 
-// addParking adds the request's parking, once. It takes the place of older ones that
-// end no later, since whoever finds it finds those too, and in a full record of all.
+// addParking adds the request's parking, if it has one that was not added before. Older
+// parkings that end no later are dropped, since whoever finds the new one would have found
+// those too. In a full record it replaces all parkings, and lasts as long as the longest.
 func (s *step) addParking() {
 	p := s.request.Party
 	if p.Parking == "" || s.record.find(p.Parking) >= 0 {
@@ -110,29 +125,31 @@ func (s *step) addParking() {
 	}
 	ends := s.now + wire.MillisecondsUp(p.Park)
 	count, _ := s.record.countLive(s.now)
+	recordIsFull := count >= wire.MaxParties
 	for i, e := range s.record.entries {
-		if e.kind == parking && e.live(s.now) && (count >= wire.MaxParties || e.ends <= ends) {
+		isReplaced := recordIsFull || e.ends <= ends
+		if e.kind == parking && e.live(s.now) && isReplaced {
 			s.record.entries[i].kind, ends = leftInTime, max(ends, e.ends)
 		}
 	}
 	s.record.add(parking, p.Parking, ends)
 }
 
-// saveHold keeps the lock taken until then, and forgets the oldest departures.
+// saveHold keeps the lock taken until the given time, and forgets the oldest entries that have ended.
 func (s *step) saveHold(until int64) {
-	var over, live []entry
+	var ended, live []entry
 	for _, e := range s.record.entries {
 		if e.live(s.now) {
 			live = append(live, e)
 		} else {
-			over = append(over, e)
+			ended = append(ended, e)
 		}
 	}
-	s.record.entries = slices.Concat(over[max(len(over)-wire.MaxDepartures, 0):], live)
+	s.record.entries = slices.Concat(ended[max(len(ended)-wire.MaxDepartures, 0):], live)
 	s.expires, s.record.expires = until, until+wire.HoldMemory.Milliseconds()
 }
 
-// joinHold is what a party does while it stays: it joins the hold, or raises its lease.
+// joinHold serves a participant that stays: it adds it to the hold, or extends its lease.
 func (s *step) joinHold() {
 	if !s.openHold() {
 		return
@@ -140,9 +157,11 @@ func (s *step) joinHold() {
 	r, rec := s.request, &s.record
 	own := rec.find(r.Party.ID)
 	if own < 0 || !rec.entries[own].live(s.now) {
-		// A party whose first Resume was answered too late may come again. One that has left may not.
+		// A participant whose lease ended before the reply to its Resume arrived may join again.
+		// One that has left may not, since this is then a delayed copy of its Resume.
+		hasLeft := own >= 0 && rec.entries[own].kind != holding
 		switch count, _ := rec.countLive(s.now); {
-		case r.Verb != wire.Resume || count == 0 || own >= 0 && rec.entries[own].kind != holding:
+		case r.Verb != wire.Resume || hasLeft || count == 0:
 			return
 		case count >= wire.MaxParties:
 			s.outcome.Fault, s.outcome.Err = wire.Permanent, wire.ErrTooManyParties
@@ -160,9 +179,10 @@ func (s *step) joinHold() {
 	s.outcome.Held, s.outcome.Left, s.outcome.Holder = true, wire.Milliseconds(ends-s.now), s.holder
 }
 
-// leaveAndStep is the step when a party leaves, and when a holder is evicted. If that
-// ends a hold, its value becomes the step's subject, and the step passes the lock on.
-// Otherwise the subject stays the plain value, which only a late claim can have stored.
+// leaveAndStep serves a participant that leaves its hold, and every eviction, since any victim
+// may have a hold token. If the hold ends, the lock's value becomes the step's subject, and
+// the step passes the lock on. Otherwise the subject stays the first holder's plain value.
+// That matches the lock only if it has no hold token, as after a delayed acquire request.
 func (s *step) leaveAndStep() {
 	s.request = backport.New(*s.request)
 	if s.request.Party == nil {
@@ -179,26 +199,29 @@ func (s *step) endHold(digest string) {
 	s.request.Value, s.record = s.holder, record{digest: digest, earlier: s.record.before(digest), expires: s.now + wire.HoldMemory.Milliseconds()}
 }
 
-// evictParticipants tells all but the first holder, whom the step tells. The victim may
-// have been named before its hold had a token.
+// evictParticipants ends the victim's hold, if it has a hold token, and tells those who have
+// resumed it. The step tells the first holder.
 func (s *step) evictParticipants() {
 	value, digest, ok := wire.ParseHold(s.holder)
-	if !ok || s.request.Value != s.holder && s.request.Value != value {
+	// The victim may have been chosen before its hold had a hold token.
+	isVictim := s.request.Value == s.holder || s.request.Value == value
+	if !ok || !isVictim {
 		return
 	}
 	if s.request.Verb == wire.Takeover && s.onlyMinHold(s.now) {
-		s.request.Value = wire.NoValue
+		s.request.Value = wire.NoValue // which nobody holds, so the step evicts nobody
 		return
 	}
 	for _, e := range s.record.entries {
-		if locker, _, resumed := strings.Cut(e.id, "."); s.hasHoldToken() && resumed && e.kind == holding && e.live(s.now) {
+		if locker, _, resumed := strings.Cut(e.id, "."); s.hasHoldToken() && resumed && e.atWork(s.now) {
 			s.notify(wire.Channel(s.from.Prefix, locker), wire.Message{Kind: wire.Evicted, Value: e.id})
 		}
 	}
 	s.endHold(digest)
 }
 
-// leaveHold reports whether the party left, now or before, while its lease lasted.
+// leaveHold reports whether the participant left while its lease lasted, in this request or
+// in an earlier copy of it.
 func (s *step) leaveHold() bool {
 	if !s.openHold() {
 		return false
@@ -207,7 +230,9 @@ func (s *step) leaveHold() bool {
 	own := rec.find(p.ID)
 	switch {
 	case own < 0:
-		own = rec.add(leftLate, p.ID, s.now) // its Resume may still be on its way
+		// The participant gave up on a Resume that may still be on its way. This entry makes
+		// that Resume fail, instead of keeping the lock taken for a caller that has gone.
+		own = rec.add(leftLate, p.ID, s.now)
 	case rec.entries[own].live(s.now):
 		for i, e := range rec.entries[:own] {
 			if p.Unparks && e.kind == parking {
@@ -229,11 +254,11 @@ func (s *step) leaveHold() bool {
 	}
 	s.saveHold(max(last, rec.minHoldEnds))
 	// The key may now expire sooner than its waiters were told.
-	except := s.from.Channel
+	ignoredChannel := s.from.Channel
 	if s.request.Filing == wire.Keep {
-		except = ""
+		ignoredChannel = ""
 	}
-	if first := s.oldestTicket(except); first != nil && first.expiresAt > s.expires {
+	if first := s.oldestTicket(ignoredChannel); first != nil && first.expiresAt > s.expires {
 		s.notify(first.channel, wire.Message{Kind: wire.Changed})
 	}
 	return held

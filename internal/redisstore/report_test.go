@@ -33,7 +33,7 @@ func TestFormatOfReports(t *testing.T) {
 		p.writeReport("q,2,1")
 		p.matches(fmt.Sprint(p.HGetAll(ctx, pinnedReports).Val()), `map\[0a:\d{13} q,2,1 0b:\d{13} q,3,4 novelty:kept\]`)
 		if ttl := p.PTTL(ctx, pinnedReports).Val(); ttl <= 0 || ttl > 6*time.Second {
-			p.Errorf("the notes have a TTL of %v", ttl)
+			p.Errorf("the reports have a TTL of %v", ttl)
 		}
 		p.writeReport("")
 		p.matches(fmt.Sprint(p.HGetAll(ctx, pinnedReports).Val()), `map\[0b:.*`)

@@ -6,7 +6,7 @@ import (
 	"github.com/weblock/weblock/internal/wire"
 )
 
-// Note implements wire.Store. Notes need no expiry here: their one writer removes them.
+// Note implements wire.Store. Reports need no expiry here, because their one writer removes them.
 func (s *Store) Note(key, text string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -10,7 +10,7 @@ import (
 	"github.com/weblock/weblock/internal/wire"
 )
 
-// participantRequest makes a request of some party to the hold that has the key, or of one that had it.
+// participantRequest makes a request of some participant to the hold that has the key, or of one that had it.
 func (h *history) participantRequest(key string, a *actor) {
 	value, _, _ := wire.ParseHold(lockersValue(h.subject(key, a)))
 	if _, _, relayed := wire.ParseRun(value); relayed || modeOf(value) != wire.Exclusive || value == wire.NoValue {

@@ -1,0 +1,25 @@
+package redisstore
+
+import (
+	"github.com/weblock/weblock/internal/batch"
+	"github.com/weblock/weblock/internal/wire"
+)
+
+// Note implements wire.Store.
+func (s *Server) Note(key, text string) {
+	reports, reportTTLMs := wire.NotesKey(s.cfg.Prefix, key), wire.NoteLife.Milliseconds()
+	c := batch.NewScriptCall(reportScript, key, batch.Route{Priority: wire.Routine}, 2, key, reports, s.cfg.LockerID, text, reportTTLMs)
+	c.Owner = batch.Then(func(*batch.Call) {})
+	s.transport.Submit(c)
+}
+
+// readReports reads the contention reports in the reply of lua/inspect.lua, and leaves out those that have expired.
+func readReports(in *replyList) (reports []wire.Note) {
+	for in.more() {
+		lockerID, text, writtenAtMs, ageMs := in.string(), in.string(), in.int(), in.int()
+		if age := wire.Milliseconds(ageMs); age < wire.NoteLife {
+			reports = append(reports, wire.Note{LockerID: lockerID, Text: text, Written: writtenAtMs, Age: age})
+		}
+	}
+	return reports
+}
