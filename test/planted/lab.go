@@ -28,6 +28,19 @@ type lab struct {
 	passes  map[test]bool // those seen to pass with no bug
 }
 
+// brokeAScript reports whether a test's output has an error from a script, other than
+// the refusals that tests provoke: a migrating slot, a full server, a wrong type or an ACL.
+func brokeAScript(output string) bool {
+	for line := range strings.Lines(output) {
+		if strings.Contains(line, "user_script") && !provokedRefusal.MatchString(line) {
+			return true
+		}
+	}
+	return false
+}
+
+var provokedRefusal = regexp.MustCompile(`non local key|OOM command|WRONGTYPE|can't run this command|NOPERM|ACL failure`)
+
 // try returns nil if every test that should catch the bug does.
 func (l *lab) try(b bug) error {
 	var faults []error
@@ -42,7 +55,7 @@ func (l *lab) try(b bug) error {
 		switch output, err := l.run(t, &b); {
 		case err == nil:
 			faults = append(faults, fmt.Errorf("%s passes", t.name))
-		case !strings.Contains(output, "--- FAIL: "+t.name+" "), strings.Contains(output, "user_script"):
+		case !strings.Contains(output, "--- FAIL: "+t.name+" "), brokeAScript(output):
 			faults = append(faults, fmt.Errorf("the edit breaks the build or a script, or %s hangs:\n%s", t.name, output))
 		case l.verbose:
 			fmt.Print(output)

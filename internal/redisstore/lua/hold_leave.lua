@@ -1,5 +1,5 @@
--- The step for a participant that leaves its hold, and for every eviction, since any
--- victim may have a hold token. It updates the hold's record, and then runs the step.
+-- Runs before step.lua when a participant leaves its hold, and for every eviction, since
+-- any victim may have a hold token. hold_leave_reply.lua runs after the step.
 --
 -- If the hold ends, the lock's value becomes the step's subject, and the step passes the
 -- lock on. Otherwise the subject stays the first holder's plain value. That matches the
@@ -70,19 +70,10 @@ local function leave_hold()
   return own_entry.kind == LEFT_IN_TIME
 end
 
-local reply
-if verb == 'evict' or verb == 'takeover' then
+local evicts = verb == 'evict' or verb == 'takeover'
+local left_in_time
+if evicts then
   evict_participants()
-  reply = step()
 else
-  local left_in_time = leave_hold()
-  reply = step()
-  -- In place of subject_held, a participant is told whether its own lease still held.
-  reply[1] = left_in_time and 1 or 0
+  left_in_time = leave_hold()
 end
-
--- The record is emptied only now, so that a step that fails leaves the hold whole.
-if ended_digest then
-  redis.call('SET', record, ended_digest .. ' 0' .. earlier_digests, 'PX', RECORD_OUTLIVES_HOLD_BY)
-end
-return publish_and_reply(reply)

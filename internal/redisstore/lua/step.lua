@@ -252,58 +252,57 @@ local function keep_key_for_waiters(min_hold_began)
   redis.call('PEXPIRE', lock, int(expires_at - now))
 end
 
--- step returns the reply. Its caller, the last file of the script, publishes the messages.
-local function step()
-  -- 1. Remove the holders that have expired, and the subject.
-  local some_expired = drop_expired()
-  local subject_held = remove_subject()
-  local took_over = verb == 'takeover' and subject_held
-  local gives_turns = turn_every > 0 and queue
-  local gap_begins = gives_turns and load_turns(subject_held, took_over)
+-- The step itself starts here. It is not a function, since capturing all of the above
+-- would cost every call. The file that comes next returns its reply.
 
-  -- 2. Grant the lock, and update the sender's ticket.
-  local carries_queue = sent_at ~= ''
-  local own_ticket = carries_queue and ticket_of(channel) or nil
-  local waiting = grant_outside_queue(read_candidates(own_ticket), took_over)
-  local first_waiter, enqueued_index = waiting[1], 0
-  local superseded = own_ticket and is_later(own_ticket.sent_at, sent_at)
-  if carries_queue and not superseded then
-    local is_idle_poll = verb == 'claim' and not some_expired and poll_changes_nothing(own_ticket, first_waiter)
-    if not is_idle_poll then first_waiter = grant_in_order(waiting, channel) end
-    enqueued_index = replace_ticket(own_ticket, first_waiter)
-  else
-    grant_in_order({}, nil)
+-- 1. Remove the holders that have expired, and the subject.
+local some_expired = drop_expired()
+local subject_held = remove_subject()
+local took_over = verb == 'takeover' and subject_held
+local gives_turns = turn_every > 0 and queue
+local gap_begins = gives_turns and load_turns(subject_held, took_over)
+
+-- 2. Grant the lock, and update the sender's ticket.
+local carries_queue = sent_at ~= ''
+local own_ticket = carries_queue and ticket_of(channel) or nil
+local waiting = grant_outside_queue(read_candidates(own_ticket), took_over)
+local first_waiter, enqueued_index = waiting[1], 0
+local superseded = own_ticket and is_later(own_ticket.sent_at, sent_at)
+if carries_queue and not superseded then
+  local is_idle_poll = verb == 'claim' and not some_expired and poll_changes_nothing(own_ticket, first_waiter)
+  if not is_idle_poll then first_waiter = grant_in_order(waiting, channel) end
+  enqueued_index = replace_ticket(own_ticket, first_waiter)
+else
+  grant_in_order({}, nil)
+end
+
+-- 3. Prepare for what will end with no message: a minimum hold, the gap of a foreign
+-- turn, or the ticket of a dead waiter that is all that keeps a candidate out of a group.
+if min_hold_ends_at then keep_key_for_waiters(verb == 'rest' and subject_held) end
+local next_after_gap = gap_begins and oldest_ticket(nil)
+if next_after_gap then notify(next_after_gap.channel, 'changed', '') end
+local turn_retry_after = gives_turns and save_turns()
+local only_queue_blocks = members > 0 and first_waiter and can_enter(first_waiter)
+local blocking_ticket = only_queue_blocks and oldest_ticket(nil)
+
+-- 4. Make the remaining writes.
+local writes = subject_held or lease_written or keep_queue_until
+if not writes then require_primary() end
+save_holders()
+save_queue()
+
+-- 5. Reply. Only a sender with candidates needs to know who holds, and for how long.
+local next_holder, retry_after = '', -1
+if candidate_count > 0 then
+  next_holder, retry_after = first_to_expire()
+  if blocking_ticket then retry_after = math.min(retry_after, blocking_ticket.expires_at - now) end
+  if turn_retry_after then
+    retry_after = retry_after < 0 and turn_retry_after or math.min(retry_after, turn_retry_after)
   end
-
-  -- 3. Prepare for what will end with no message: a minimum hold, the gap of a foreign
-  -- turn, or the ticket of a dead waiter that is all that keeps a candidate out of a group.
-  if min_hold_ends_at then keep_key_for_waiters(verb == 'rest' and subject_held) end
-  local next_after_gap = gap_begins and oldest_ticket(nil)
-  if next_after_gap then notify(next_after_gap.channel, 'changed', '') end
-  local turn_retry_after = gives_turns and save_turns()
-  local only_queue_blocks = members > 0 and first_waiter and can_enter(first_waiter)
-  local blocking_ticket = only_queue_blocks and oldest_ticket(nil)
-
-  -- 4. Make the remaining writes.
-  local writes = subject_held or lease_written or keep_queue_until
-  if not writes then require_primary() end
-  save_holders()
-  save_queue()
-
-  -- 5. Reply. Only a sender with candidates needs to know who holds, and for how long.
-  local next_holder, retry_after = '', -1
-  if candidate_count > 0 then
-    next_holder, retry_after = first_to_expire()
-    if blocking_ticket then retry_after = math.min(retry_after, blocking_ticket.expires_at - now) end
-    if turn_retry_after then
-      retry_after = retry_after < 0 and turn_retry_after or math.min(retry_after, turn_retry_after)
-    end
-  end
-  local reply = {subject_held and 1 or 0, next_holder, retry_after, enqueued_index, unpack(grants)}
-  local is_refused_poll = verb == 'claim' and enqueued_index > 0 and #grants == 0
-  if is_refused_poll then
-    local waiting_lockers = redis.pcall('HLEN', queue) -- an ACL need not allow it
-    if type(waiting_lockers) == 'number' then reply[#reply + 1] = waiting_lockers end
-  end
-  return reply
+end
+local reply = {subject_held and 1 or 0, next_holder, retry_after, enqueued_index, unpack(grants)}
+local is_refused_poll = verb == 'claim' and enqueued_index > 0 and #grants == 0
+if is_refused_poll then
+  local waiting_lockers = redis.pcall('HLEN', queue) -- an ACL need not allow it
+  if type(waiting_lockers) == 'number' then reply[#reply + 1] = waiting_lockers end
 end
