@@ -44,7 +44,7 @@ func (cl *cluster) lanesFor(t *Transport, key string) *lanes {
 		if cl.nodes == nil || len(cl.nodes) >= maxNodes {
 			cl.nodes = make(map[*redis.Client]*lanes)
 		}
-		cl.nodes[primary] = t.newLanes()
+		cl.nodes[primary] = t.newLanes(primary)
 	}
 	return cl.nodes[primary]
 }

@@ -13,8 +13,8 @@
 //  1. [Transport.Submit] puts call a in the lane for its server and priority, and
 //     returns. The lane wakes a worker, which takes a as a batch of one and sends it.
 //  2. Call b arrives before the reply. A second worker sends it on another connection.
-//  3. Calls c, d and e find two batches in flight, which is the limit, so they wait
-//     in the lane (lane.go).
+//  3. Calls c, d and e find two batches in flight, so they wait in the lane
+//     (lane.go). Two is the limit for a nearby server; a distant one gets up to 16 (limit.go).
 //  4. The first worker gets its reply and tells a's owner. It then takes c, d and e,
 //     and sends them as one pipeline. The busier a lane is, the larger its batches.
 //  5. Redis answers NOSCRIPT for d. The worker ends c and e, and sends d again with

@@ -8,11 +8,11 @@ import (
 const (
 	maxBatchSize = 256
 	maxQueued    = 1 << 18
-	// usualWorkers have a batch in flight at once. More start only when those
-	// have stalled, so that one dead connection does not block the lane.
-	usualWorkers = 2
-	maxWorkers   = 64
-	// firstStall is how long a lane waits before it starts one more. It doubles for each.
+	// A lane goes beyond its batchLimit, up to maxWorkers, only when its batches have
+	// stalled, so that dead connections do not block it.
+	maxWorkers = 64
+	// firstStall is how long, beyond a round trip, a lane waits before it starts one
+	// more. It doubles for each.
 	firstStall = 10 * time.Millisecond
 	// workerIdleTime keeps a worker, and the stack it has grown, for the next call.
 	workerIdleTime = 5 * time.Second
@@ -25,7 +25,9 @@ type lane struct {
 
 	mu             sync.Mutex // guards the rest
 	queue          []*Call
+	limit          batchLimit
 	busyWorkers    int
+	extraWorkers   int  // how many may be busy beyond the limit, because others have stalled
 	workerStarting bool // a busy worker has yet to take its batch, and will take what is queued
 	idleWorkers    []*worker
 	batchesTaken   uint64      // so far, to tell a stalled or idle lane from a busy one
@@ -49,7 +51,7 @@ func (l *lane) enqueue(c *Call) bool {
 func (l *lane) ensureProgressLocked() {
 	switch {
 	case l.workerStarting || len(l.queue) == 0:
-	case l.busyWorkers < usualWorkers:
+	case l.busyWorkers < l.limit.current():
 		l.startWorkerLocked()
 	case !l.stallCheckDue:
 		l.stallCheckDue = true
@@ -61,7 +63,8 @@ func (l *lane) ensureProgressLocked() {
 // stallTimeLocked is how long the lane may take no batch before it counts as stalled.
 func (l *lane) stallTimeLocked() time.Duration {
 	const maxDoublings = 16
-	return min(firstStall<<min(l.busyWorkers-usualWorkers, maxDoublings), l.transport.cfg.Timeout/2)
+	beyondLimit := l.busyWorkers - l.limit.current()
+	return min(l.limit.networkTime+firstStall<<min(beyondLimit, maxDoublings), l.transport.cfg.Timeout/2)
 }
 
 func (l *lane) checkStall(takenBefore uint64) {
@@ -71,9 +74,12 @@ func (l *lane) checkStall(takenBefore uint64) {
 	stalled := l.batchesTaken == takenBefore && len(l.queue) > 0 && !l.workerStarting
 	if stalled && l.busyWorkers < maxWorkers {
 		l.startWorkerLocked()
+		l.extraWorkers = l.workersBeyondLimitLocked()
 	}
 	l.ensureProgressLocked()
 }
+
+func (l *lane) workersBeyondLimitLocked() int { return max(l.busyWorkers-l.limit.current(), 0) }
 
 func (l *lane) startWorkerLocked() {
 	l.busyWorkers++
@@ -86,14 +92,19 @@ func (l *lane) startWorkerLocked() {
 	go newWorker(l).run()
 }
 
-// takeBatch moves the next calls into w's batch. With none queued it reports false,
-// and w is then idle or dismissed.
+// takeBatch moves the next calls into w's batch. It reports false if none is queued,
+// or the limit has fallen below the number of workers. w is then idle or dismissed.
 func (l *lane) takeBatch(w *worker) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.workerStarting = false
-	if len(l.queue) == 0 {
+	if w.measured != (roundTrip{}) {
+		l.limit.record(w.measured)
+		w.measured = roundTrip{}
+	}
+	if len(l.queue) == 0 || l.workersBeyondLimitLocked() > l.extraWorkers {
 		l.makeIdleLocked(w)
+		l.ensureProgressLocked()
 		return false
 	}
 	n := l.batchSizeLocked()
@@ -123,7 +134,8 @@ func (l *lane) batchSizeLocked() int {
 
 func (l *lane) makeIdleLocked(w *worker) {
 	l.busyWorkers--
-	if len(l.idleWorkers) >= usualWorkers || l.transport.isClosed() {
+	l.extraWorkers = min(l.extraWorkers, l.workersBeyondLimitLocked())
+	if len(l.idleWorkers) >= l.limit.current() || l.transport.isClosed() {
 		w.dismiss()
 		return
 	}

@@ -17,9 +17,11 @@ const (
 	maxSends   = 64
 )
 
-// sendBatch ends every call of a batch, which it reorders and overwrites.
-func (t *Transport) sendBatch(ctx context.Context, r Route, batch []*Call, now time.Time) {
+// sendBatch ends every call of a batch, which it reorders and overwrites. It returns
+// the round trip of the first send, or zero if that failed.
+func (t *Transport) sendBatch(ctx context.Context, r Route, batch []*Call, now time.Time) (measured roundTrip) {
 	defer t.callsEnded(len(batch))
+	unfinished := t.inFlight.Load()
 	batch = t.merge(r, endUnwanted(batch, now))
 	for _, c := range batch {
 		c.Owner.Encode(c)
@@ -27,6 +29,10 @@ func (t *Transport) sendBatch(ctx context.Context, r Route, batch []*Call, now t
 	for sends := 1; len(batch) > 0; sends++ {
 		reconnect := t.mayReconnect(ctx, batch[0].Key, sends)
 		t.sendOnce(ctx, r, batch)
+		if sends == 1 && batch[0].Fault == nil {
+			took := time.Since(now)
+			measured = roundTrip{took: took, ended: now.Add(took), calls: unfinished}
+		}
 		t.addFixes(batch)
 		resend := batch[:0]
 		for _, c := range batch {
@@ -38,6 +44,7 @@ func (t *Transport) sendBatch(ctx context.Context, r Route, batch []*Call, now t
 		}
 		batch = resend
 	}
+	return measured
 }
 
 // mayReconnect reports whether a send that is about to be made, if it fails, may be followed by one on another connection.

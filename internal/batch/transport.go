@@ -45,7 +45,7 @@ type lanes [2][wire.Routine + 1]lane
 func New(client redis.UniversalClient, cfg Config) *Transport {
 	cfg.AckTimeout = max(min(cfg.AckTimeout, cfg.Timeout), time.Millisecond) // WAIT 0 is for ever
 	t := &Transport{cfg: cfg, client: client, routing: routingOf(client), drained: make(chan struct{}, 1), closed: make(chan struct{})}
-	t.lanes = t.newLanes()
+	t.lanes = t.newLanes(client)
 	t.pipelines.New = func() any { return client.Pipeline() }
 	if c, ok := client.(clusterClient); ok {
 		t.cluster = &cluster{client: c}
@@ -53,12 +53,16 @@ func New(client redis.UniversalClient, cfg Config) *Transport {
 	return t
 }
 
-func (t *Transport) newLanes() *lanes {
+// newLanes returns the lanes for the server that client talks to.
+func (t *Transport) newLanes(client redis.UniversalClient) *lanes {
 	all := new(lanes)
 	for replicated := range all {
 		for priority := range all[replicated] {
 			l := &all[replicated][priority]
 			l.transport, l.route = t, Route{wire.Priority(priority), replicated == 1}
+			if l.route.Priority != wire.Routine { // a repeated poll can wait for the batch ahead
+				l.limit.most = poolShare(client)
+			}
 		}
 	}
 	return all

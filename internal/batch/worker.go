@@ -10,6 +10,8 @@ type worker struct {
 	lane  *lane
 	wake  chan struct{} // tells it, when it is idle, that calls are queued; closed to dismiss it
 	batch []*Call
+	// measured is the round trip of its last batch, until the lane has recorded it.
+	measured roundTrip
 }
 
 func newWorker(l *lane) *worker { return &worker{lane: l, wake: make(chan struct{}, 1)} }
@@ -27,7 +29,7 @@ func (w *worker) run() {
 		for w.lane.takeBatch(w) {
 			now := time.Now()
 			slowBatch.start(w.batch[0].Key, now)
-			t.sendBatch(connWait.context(now, t.cfg.Timeout), w.lane.route, w.batch, now)
+			w.measured = t.sendBatch(connWait.context(now, t.cfg.Timeout), w.lane.route, w.batch, now)
 			slowBatch.stop()
 			clear(w.batch)
 		}
