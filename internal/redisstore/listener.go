@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -54,11 +55,16 @@ func (ln *listener) stop(ctx context.Context) {
 func (ln *listener) run(ctx context.Context) {
 	defer close(ln.done)
 	pause := firstResubscribe
-	for attempt := 0; ; attempt++ {
-		worked, err := ln.session(ctx, attempt)
+	for choice := 0; ; {
+		worked, err := ln.session(ctx, choice)
 		if ctx.Err() != nil || errors.Is(err, redis.ErrClosed) {
 			return
 		}
+		if faster, ok := backport.AsType[fasterNode](err); ok {
+			choice = faster.choice
+			continue
+		}
+		choice++ // in case the last node hangs
 		if worked {
 			// One dropped connection is not worth a warning if the next works.
 			pause = firstResubscribe
@@ -89,15 +95,21 @@ func (ln *listener) sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// session subscribes and receives until the link fails.
-func (ln *listener) session(ctx context.Context, attempt int) (worked bool, err error) {
-	// A cluster broadcasts messages, so any primary will do. Each attempt takes the primary of
-	// a different key, in case the last one hangs. A wrapped client chooses by the channel itself.
-	key := ln.channel
-	if ln.transport.ChoosesPrimary() && attempt > 0 {
-		key += ":" + strconv.Itoa(attempt)
+// routingKey turns a numbered choice of node into a key, whose primary is that node. A
+// cluster broadcasts messages, so any primary will do. A wrapped client chooses by the channel itself.
+func (ln *listener) routingKey(choice int) string {
+	if choice == 0 || !ln.transport.ChoosesPrimary() {
+		return ln.channel
 	}
-	client, err := ln.pick(ctx, key)
+	return ln.channel + ":" + strconv.Itoa(choice)
+}
+
+// session subscribes, and receives until the link fails or a faster node is found.
+func (ln *listener) session(ctx context.Context, choice int) (worked bool, err error) {
+	ctx, leave := context.WithCancelCause(ctx)
+	defer leave(nil)
+	key := ln.routingKey(choice)
+	client, err := ln.clientFor(ctx, key)
 	if err != nil {
 		return false, err
 	}
@@ -120,7 +132,11 @@ func (ln *listener) session(ctx context.Context, attempt int) (worked bool, err 
 		return false, err
 	}
 	ln.cfg.Sink.Listening(nil)
-	return true, ln.follow(ctx, sub, func() error { return ln.probe(ctx, client, sub, key) })
+	if ln.transport.ChoosesPrimary() {
+		go ln.watchLatency(ctx, client, choice, leave)
+	}
+	err = ln.follow(ctx, sub, func() error { return ln.probe(ctx, client, sub, key) })
+	return true, cmp.Or(context.Cause(ctx), err)
 }
 
 // follow receives until the link fails, and probes it when it has been quiet.
@@ -140,8 +156,8 @@ func (ln *listener) follow(ctx context.Context, sub *redis.PubSub, probe func() 
 	}
 }
 
-// pick chooses the server: in a cluster, key's primary.
-func (ln *listener) pick(ctx context.Context, key string) (redis.UniversalClient, error) {
+// clientFor chooses the server: in a cluster, key's primary.
+func (ln *listener) clientFor(ctx context.Context, key string) (redis.UniversalClient, error) {
 	ctx, cancel := context.WithTimeout(ctx, ln.cfg.CommandTimeout)
 	defer cancel()
 	client, err := ln.transport.Primary(ctx, key)
