@@ -139,13 +139,14 @@ func (c *coordinator) refusal(r *wire.Request, t *tally) wire.Outcome {
 	if candidate := r.Line[0]; !candidate.Flags.Has(wire.Unfiled) {
 		o.Filed = candidate.Value
 	}
-	rivalVotes := make(map[string]int)
+	rivalVotes, mostVotes := make(map[string]int), 0
 	for _, answer := range t.answers() {
 		if answer.Held {
 			continue
 		}
-		if rivalVotes[answer.Holder]++; rivalVotes[answer.Holder] >= rivalVotes[o.Holder] {
-			o.Holder, o.Retry = answer.Holder, answer.Retry
+		rival := wire.WithoutRest(answer.Holder)
+		if rivalVotes[rival]++; rivalVotes[rival] >= mostVotes {
+			o.Holder, o.Retry, mostVotes = answer.Holder, answer.Retry, rivalVotes[rival]
 		}
 	}
 
@@ -154,7 +155,7 @@ func (c *coordinator) refusal(r *wire.Request, t *tally) wire.Outcome {
 	// show a split too, because the round may have ended before our own vote was heard.
 	severalValues := t.yes > 0 || len(rivalVotes) > 1
 	splits := c.splitVotesOf(r.Key)
-	if severalValues && rivalVotes[o.Holder] < c.majority {
+	if severalValues && mostVotes < c.majority {
 		*splits = min(*splits+1, maxSplitDoublings)
 		o.Retry = 1 + time.Duration(c.random.Int64N(int64(time.Millisecond)<<*splits))
 	} else {

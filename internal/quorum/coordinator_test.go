@@ -175,3 +175,30 @@ func TestWinThatIsNeverReleasedIsForgotten(t *testing.T) {
 		t.Errorf("the locker still has %s", left)
 	}
 }
+
+// Each server works out the end of a minimum hold by its own clock, so their values differ.
+var oneMinimumHold = []string{"rival:try=1:rest=1000", "rival:try=1:rest=1001", "rival:try=1:rest=1002"}
+
+func TestMinimumHoldIsNoSplitVote(t *testing.T) {
+	w := newWorld(t, 3, 1)
+	for i, value := range oneMinimumHold {
+		w.servers[i] = fakeServer{value: value, expires: wire.Never}
+	}
+	// The fake servers give no time to retry, so any is the random pause of a split vote.
+	if o := w.newLocker().do(acquiring("x", longTTL)); o.Retry != 0 || o.Holder == "" {
+		t.Errorf("got %+v, want a holder and no pause of the quorum's own", o)
+	}
+}
+
+func TestInspectShowsAMinimumHoldOnce(t *testing.T) {
+	for _, answered := range []int{2, 3} {
+		votes := &tally{replies: make([]*reply, len(oneMinimumHold)), yes: answered}
+		for i, value := range oneMinimumHold[:answered] {
+			votes.replies[i] = new(reply)
+			votes.replies[i].state.Holders = []wire.Entry{{Value: value}}
+		}
+		if holders := mergeStates(votes, 2).Holders; len(holders) != 1 {
+			t.Errorf("with %d answers the holders are %+v", answered, holders)
+		}
+	}
+}

@@ -35,7 +35,8 @@ func mergeStates(t *tally, majority int) wire.State {
 	shown := make(map[string]bool)
 	votes := make(map[string]int)
 	for _, h := range all.Holders {
-		if votes[h.Value]++; votes[h.Value] == needed {
+		value := wire.WithoutRest(h.Value)
+		if votes[value]++; votes[value] == needed {
 			merged.Holders = append(merged.Holders, h)
 			shown[lockerOf(h.Value)] = true
 		}

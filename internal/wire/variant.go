@@ -56,6 +56,13 @@ func ParseRun(value string) (run string, passes int, ok bool) {
 	return text[:dot], passes, err == nil
 }
 
+// WithoutRest returns the value without the end of its minimum hold. Each server of
+// a quorum works that time out for itself, so their values for one hold differ in it.
+func WithoutRest(value string) string {
+	value, _, _ = cutLastField(value, ":rest=")
+	return value
+}
+
 // cutLastField splits off the value's last field, if it is the one named.
 func cutLastField(value, field string) (rest, text string, ok bool) {
 	colon := max(strings.LastIndexByte(value, ':'), 0)
