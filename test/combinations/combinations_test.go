@@ -53,8 +53,16 @@ func TestCombinations(t *testing.T) {
 			}
 		}
 	}
-	for seed < *firstSeed+*seedCount || total.acquisitions() < *acquisitions {
+	for seed < *firstSeed+*seedCount {
 		runNextSeed(requiredFeatures(t)...)
+	}
+	for total.acquisitions() < *acquisitions {
+		// An acquisition on a real server costs ten times the CPU, so a long run has fewer of them.
+		if *with == "" && seed%5 != 0 {
+			runNextSeed(onLocal)
+		} else {
+			runNextSeed(requiredFeatures(t)...)
+		}
 	}
 	// A pair that chance has missed gets plans that favour it.
 	allowed, ran := allowedPairs(), 0
