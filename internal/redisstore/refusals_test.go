@@ -89,7 +89,7 @@ func TestAFullServerStillPassesALockOn(t *testing.T) {
 	whileFull(sc.takeOver("bx2", "cx"), "held, cx wins 10s, evicted to b")
 	sc.giveHoldToken("cx")
 	whileFull(sc.request(wire.Evict, "cx"), "held, grant ax3 3s, evicted to c")
-	whileFull(sc.releaseWithMinHold("ax3", time.Second), "held")
+	whileFull(sc.releaseWithMinHold("ax3", time.Minute), "held")
 
 	sc = newScene(t, store)
 	sc.turns = wire.Turns{Every: time.Second, Gap: time.Millisecond}
