@@ -56,7 +56,11 @@ func TestCombinations(t *testing.T) {
 	for seed < *firstSeed+*seedCount {
 		runNextSeed(requiredFeatures(t)...)
 	}
-	for total.acquisitions() < *acquisitions {
+	for reported := 0; total.acquisitions() < *acquisitions; {
+		if total.acquisitions() >= reported+100_000 {
+			reported = total.acquisitions()
+			t.Logf("so far: %v", total)
+		}
 		// An acquisition on a real server costs ten times the CPU, so a long run has fewer of them.
 		if *with == "" && seed%5 != 0 {
 			runNextSeed(onLocal)

@@ -30,6 +30,8 @@ var (
 	errTimedOut = &net.OpError{Op: "read", Err: os.ErrDeadlineExceeded}
 )
 
+const errNoScript = errorReply("NOSCRIPT No matching script")
+
 // errNoHello keeps the client to RESP2. Whether HELLO passes through hooks depends on the version of go-redis.
 const errNoHello = errorReply("ERR unknown command 'hello'")
 
@@ -138,7 +140,7 @@ func (l *link) encode(cmds []redis.Cmder) (sent []redis.Cmder, requests [][]stri
 			}
 		}
 		if l.w.redis.lacksScript(args) {
-			cmd.SetErr(errorReply("NOSCRIPT No matching script"))
+			cmd.SetErr(errNoScript)
 			continue
 		}
 		if l.w.bug.request != nil && l.process != l.w.auditor {
@@ -204,7 +206,7 @@ func (l *link) drawFate() (f fate, there, back time.Duration) {
 			fate{requestLost: true, replyDelay: readTimeout, err: errTimedOut}, fate{replyDelay: readTimeout, err: errTimedOut},
 			fate{requestLost: true, err: errorReply("LOADING Redis is loading the dataset in memory")},
 			fate{requestLost: true, err: errorReply("READONLY You can't write against a read only replica.")},
-			fate{unreplicated: true})
+			fate{requestLost: true, err: errNoScript}, fate{unreplicated: true})
 	case l.strikes(repeats):
 		late := d.between(l.latency, longestDelay)
 		f = oneOf(d, fate{copyAfter: late}, fate{requestLost: true, err: io.EOF, copyAfter: late})

@@ -131,7 +131,7 @@ func newPlan(seed uint64, required ...name) *plan {
 		}
 	}
 	p.callOdds[featureNamed(runWithLock)] = 0.4
-	p.featureSet.sort()
+	p.sort()
 
 	p.keys = allKeys[:oneOf(d, 1, 1, 2, 2, 3, len(allKeys))]
 	p.commandTimeout, p.ticketTTL = oneOf(d, 300*ms, 2*time.Second), oneOf(d, 600*ms, 3*time.Second)
@@ -207,7 +207,7 @@ func (p *plan) drawCall(d dice, c *call, depth int) {
 
 // add draws the keys and the numbers of a call that has its features.
 func (p *plan) add(d dice, c *call) {
-	c.featureSet.sort()
+	c.sort()
 	c.id, p.calls = len(p.calls), append(p.calls, c)
 	if c.keys == nil {
 		c.keys = []weblocker.Key{oneOf(d, p.keys...)}

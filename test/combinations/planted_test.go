@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -93,4 +94,21 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 			t.Errorf("no seed up to %d breaks the rule %q", seeds, planted.rule)
 		})
 	}
+}
+
+func TestALockerThatIsLeftOpenIsCaught(t *testing.T) {
+	w := newWorld(startRedis(t), planOfOneCall(), bug{})
+	synctest.Test(t, func(t *testing.T) {
+		w.start = time.Now()
+		if err := w.startLockers(); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(firstCall)
+		if len(libraryGoroutines()) == 0 {
+			t.Error("the goroutines of an open locker were not seen")
+		}
+		if w.shutDown(); len(w.leftovers) > 0 {
+			t.Error(w.leftovers)
+		}
+	})
 }

@@ -37,9 +37,13 @@ type world struct {
 	tasks         int // calls, audits, stalls and late copies that have yet to end
 }
 
+func newWorld(server *realRedis, p *plan, planted bug) *world {
+	return &world{redis: server, bug: planted, history: history{plan: p}, subscriptions: make(map[channel]*subscription)}
+}
+
 // run returns the history of a plan, which can be run only once.
 func run(t *testing.T, server *realRedis, p *plan, planted bug) *history {
-	w := &world{redis: server, bug: planted, history: history{plan: p}, subscriptions: make(map[channel]*subscription)}
+	w := newWorld(server, p, planted)
 	// A locker draws its id, and from that its jitter, from crypto/rand.
 	original := cryptorand.Reader
 	defer func() { cryptorand.Reader = original }()
