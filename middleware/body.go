@@ -14,13 +14,14 @@ import (
 // after the body's end has been read.
 type body struct {
 	io.ReadCloser       // what has not been read ahead
-	limit         int64 // of WithBodyBuffer
+	limit         int64 // set by WithBodyBuffer
 	data          []byte
-	replayed      int   // bytes of data
-	end           error // what follows data, once data is the whole body
+	replayed      int   // how much of data has been read again
+	end           error // what a read returns after data; nil until data is the whole body
 }
 
-// bufferBody makes r.Body a body and returns it, or nil if r has none.
+// bufferBody wraps r.Body in a *body, unless it is one, and returns that. It reads
+// nothing, and returns nil if r has no body.
 func bufferBody(r *http.Request, limit int64) *body {
 	if r.Body == nil || r.Body == http.NoBody {
 		return nil
@@ -33,7 +34,7 @@ func bufferBody(r *http.Request, limit int64) *body {
 	return b
 }
 
-// streaming says that some of the body has yet to be read from the client.
+// streaming reports whether some of the body has yet to be read from the client.
 func (b *body) streaming() bool { return b != nil && b.end == nil }
 
 // readAhead reads from src, which is the rest of the body, until it ends or
@@ -43,6 +44,7 @@ func (b *body) readAhead(src io.Reader, size int64) error {
 	if b.end != nil {
 		return nil
 	}
+	// One byte more than size shows that the body is longer. min keeps the sum from overflowing.
 	rest := &io.LimitedReader{R: src, N: min(size-int64(len(b.data)), math.MaxInt64-1) + 1}
 	data, err := io.ReadAll(rest)
 	if b.data == nil {
@@ -76,7 +78,7 @@ func (b *body) Read(p []byte) (int, error) {
 // A bodyError is a failure to read the body, as opposed to a bad id in it.
 type bodyError struct{ error }
 
-func (e bodyError) Unwrap() error { return e.error }
+func (err bodyError) Unwrap() error { return err.error }
 
 // removeUploads deletes the temporary files of a form that the handler parsed.
 // The server does that only for its own request, of which inner is a copy.
@@ -119,7 +121,8 @@ func (b *guardedBody) Read(p []byte) (int, error) {
 }
 
 func (b *guardedBody) read(p []byte) (int, error) {
-	// In this order, a loss is either seen here or finds the read to interrupt.
+	// The flag is set before the check. So an earlier loss is seen by the check, and
+	// a later one sees the flag and interrupts the read.
 	b.reading.Store(true)
 	defer b.reading.Store(false)
 	if lost := b.hold.loss(); lost != nil {

@@ -63,10 +63,10 @@ func holdOf(ctx context.Context) *hold {
 // has returned.
 type hold struct {
 	context.Context
-	cancel context.CancelCauseFunc
-	locks  []*weblocker.Lock
-	letGo  func(context.Context, *weblocker.Lock) error // for Unlock
-	outer  *hold                                        // of the middleware around this one, if any
+	cancel      context.CancelCauseFunc
+	locks       []*weblocker.Lock
+	releaseLock func(context.Context, *weblocker.Lock) error // for Unlock
+	outer       *hold                                        // of the middleware around this one, if any
 
 	mu        sync.Mutex // guards the rest
 	lost      error      // the first loss seen
@@ -77,7 +77,7 @@ type hold struct {
 // newHold finds the locks on keys in locked, which derives from request.
 // The caller must end the hold.
 func newHold(locked, request context.Context, locker *weblocker.WebLocker, keys []weblocker.Key) *hold {
-	h := &hold{outer: holdOf(request), letGo: release}
+	h := &hold{outer: holdOf(request), releaseLock: release}
 	h.Context, h.cancel = context.WithCancelCause(withValues{request, context.WithoutCancel(locked)})
 	for _, key := range keys {
 		if lock, ok := locker.Held(locked, key.Namespace, key.ID); ok {
@@ -146,8 +146,8 @@ func (h *hold) commit(lostElsewhere error) error {
 	return lost
 }
 
-// veto returns loss if it is to replace the handler's answer, and otherwise nil.
-func (h *hold) veto(loss error) error {
+// unlessCommitted returns loss, or nil if the work is committed and the handler's answer stands.
+func (h *hold) unlessCommitted(loss error) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.committed {
@@ -165,7 +165,7 @@ func release(ctx context.Context, lock *weblocker.Lock) error { return lock.Rele
 
 func (h *hold) release() error {
 	for _, lock := range h.locks {
-		if err := h.letGo(h, lock); errors.Is(err, weblocker.ErrLockLost) {
+		if err := h.releaseLock(h, lock); errors.Is(err, weblocker.ErrLockLost) {
 			h.lose(weblocker.ErrLockLost)
 		}
 	}
@@ -180,8 +180,8 @@ func (h *hold) loss() error {
 
 // lose records a loss. A cause on one of the locks' contexts is more exact, and wins.
 func (h *hold) lose(cause error) {
-	if heard := h.heard(); heard != nil {
-		cause = heard
+	if exact := h.lossFromLockContexts(); exact != nil {
+		cause = exact
 	}
 	h.cancel(cause) // first: an interrupted read ends the request's context with another cause
 	h.mu.Lock()
@@ -194,15 +194,15 @@ func (h *hold) lose(cause error) {
 	}
 }
 
-// onLoss has a loss call interrupt, until the hold ends or the next onLoss, which may give nil.
+// onLoss sets the function that the first loss calls, replacing any other. nil means none.
 func (h *hold) onLoss(interrupt func()) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.interrupt = interrupt
 }
 
-// heard returns the loss that has ended one of the locks' contexts, if any.
-func (h *hold) heard() error {
+// lossFromLockContexts returns the loss that has ended one of the locks' contexts, if any.
+func (h *hold) lossFromLockContexts() error {
 	for _, lock := range h.locks {
 		if cause := context.Cause(lock.Context()); errors.Is(cause, weblocker.ErrLockLost) {
 			return cause

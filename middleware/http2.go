@@ -25,30 +25,30 @@ const (
 )
 
 // startPrefetch is called as the request begins to wait, with some of its body unread.
-func (v *visit) startPrefetch() {
-	if v.r.ProtoMajor != 2 || v.noWait != nil {
+func (e *exchange) startPrefetch() {
+	if e.r.ProtoMajor != 2 || e.cannotWait != nil {
 		return
 	}
-	source := v.body.ReadCloser
+	source := e.body.ReadCloser
 	// A read that is pending when the request ends must be interrupted or waited
 	// for, and a client that has announced no length may never send more.
-	readWillEnd := isHTTP2Body(source) || v.r.ContentLength >= 0
+	readWillEnd := isHTTP2Body(source) || e.r.ContentLength >= 0
 	// The last read fills in the trailers, and would race with a handler that looks at them.
-	hasTrailers := len(v.r.Trailer) > 0
-	if v.gate.bodyLimit == 0 || !readWillEnd || hasTrailers {
-		v.bodyLeftUnread.Store(true)
+	hasTrailers := len(e.r.Trailer) > 0
+	if e.middleware.bodyLimit == 0 || !readWillEnd || hasTrailers {
+		e.bodyLeftUnread.Store(true)
 		return
 	}
 	// Half of the budget is kept for short bodies, which are refused when it is full.
-	p := &prefetcher{source: source, share: share{budget: &v.gate.budget, limit: v.gate.budget.size / 2}, done: make(chan struct{})}
-	length := v.r.ContentLength
+	p := &prefetcher{source: source, reservation: reservation{budget: &e.middleware.budget, limit: e.middleware.budget.size / 2}, done: make(chan struct{})}
+	length := e.r.ContentLength
 	p.timer = time.AfterFunc(prefetchAfter, func() {
 		defer close(p.done)
 		if fits := p.run(length); !fits {
-			v.bodyLeftUnread.Store(true)
+			e.bodyLeftUnread.Store(true)
 		}
 	})
-	v.prefetcher, v.body.ReadCloser = p, p
+	e.prefetcher, e.body.ReadCloser = p, p
 }
 
 // isHTTP2Body reports whether body is the one that the HTTP/2 server made, which
@@ -66,10 +66,10 @@ type prefetcher struct {
 	stopped atomic.Bool
 	done    chan struct{}
 
-	mu     sync.Mutex // guards the rest
-	share  share
-	buffer bytes.Buffer
-	err    error // follows the buffer, if a read has failed or reached the end
+	mu          sync.Mutex // guards the rest
+	reservation reservation
+	buffer      bytes.Buffer
+	err         error // follows the buffer, if a read has failed or reached the end
 }
 
 // run reads until the body ends or stop is called. It returns false if the
@@ -104,7 +104,7 @@ func (p *prefetcher) run(length int64) (fits bool) {
 func (p *prefetcher) reserveChunk(length int64) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.share.hasRoom(length) && p.share.take(prefetchChunk)
+	return p.reservation.hasRoom(length) && p.reservation.take(prefetchChunk)
 }
 
 // store keeps the result of a read, and reports whether the budget has room for
@@ -114,7 +114,7 @@ func (p *prefetcher) store(data []byte, err error) (hasRoom bool) {
 	defer p.mu.Unlock()
 	p.buffer.Write(data)
 	p.err = err
-	return p.share.take(len(data))
+	return p.reservation.take(len(data))
 }
 
 // stop is called when the wait ends. A read that has begun goes on. It may be called again.
@@ -148,7 +148,7 @@ func (p *prefetcher) readBuffer(dst []byte) (int, error) {
 		return p.buffer.Read(dst)
 	}
 	p.buffer = bytes.Buffer{}
-	p.share.giveBack()
+	p.reservation.release()
 	return 0, p.err
 }
 
@@ -172,17 +172,17 @@ func (p *prefetcher) finish() {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.share.giveBack()
+	p.reservation.release()
 }
 
 // warnOfUnreadBody logs the first request that may have stalled its HTTP/2 connection.
-func (v *visit) warnOfUnreadBody() {
-	if !v.bodyLeftUnread.Load() || v.timeouts.waited < noticeableLag || limitsStreamWindow(v.r) {
+func (e *exchange) warnOfUnreadBody() {
+	if !e.bodyLeftUnread.Load() || e.timeouts.waited < noticeableLag || limitsStreamWindow(e.r) {
 		return
 	}
-	v.gate.warnedOfUnreadBody.Do(func() {
-		v.gate.log(v.r, slog.LevelWarn, "weblock: a request waited with its body unread, which can stall every upload on its HTTP/2 connection",
-			"waited", v.timeouts.waited,
+	e.middleware.warnedOfUnreadBody.Do(func() {
+		e.middleware.log(e.r, slog.LevelWarn, "weblock: a request waited with its body unread, which can stall every upload on its HTTP/2 connection",
+			"waited", e.timeouts.waited,
 			"mend", "set the server's HTTP2 to &http.HTTP2Config{MaxReceiveBufferPerStream: 64 << 10, MaxReceiveBufferPerConnection: 4 << 20}")
 	})
 }

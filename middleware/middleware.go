@@ -69,29 +69,30 @@ func LockAll(locker *weblocker.WebLocker, resources []Resource, opts ...Option) 
 }
 
 func build(site callsite.Site, locker *weblocker.WebLocker, resources []Resource, opts []Option) func(http.Handler) http.Handler {
-	g := &gate{locker: locker, resources: resources, site: site, logs: throttle.New[string](logInterval, logCauses)}
-	if err := g.configure(opts); err != nil {
+	m := &lockMiddleware{locker: locker, resources: resources, site: site, logs: throttle.New[string](logInterval, logCauses)}
+	if err := m.configure(opts); err != nil {
 		panic(fmt.Errorf("weblock/middleware: %w", err))
 	}
-	barenumber.Warn(locker.Logger(), "middleware.WithRetryAfter", g.retryAfter)
-	g.peek, g.budget.size = peek.At(locker), g.bodyBudget
+	barenumber.Warn(locker.Logger(), "middleware.WithRetryAfter", m.retryAfter)
+	m.peek, m.budget.size = peek.At(locker), m.bodyBudget
 	return func(next http.Handler) http.Handler {
-		miswired := g.checkWiring(next)
+		miswired := m.checkWiring(next)
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			switch {
-			case g.exempts(r):
+			case m.exempts(r):
 				next.ServeHTTP(w, r)
 			case miswired != nil:
-				g.refuse(w, r, misconfigured.because(miswired))
+				m.refuse(w, r, misconfigured.because(miswired))
 			default:
-				g.serve(w, r, next)
+				m.serve(w, r, next)
 			}
 		})
 	}
 }
 
-// A gate is one configured middleware, and what its requests share.
-type gate struct {
+// A lockMiddleware is the result of one call of Lock or LockAll: its configuration,
+// and the state that its requests have in common.
+type lockMiddleware struct {
 	config
 	locker    *weblocker.WebLocker
 	peek      peek.Locker

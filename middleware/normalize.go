@@ -54,7 +54,7 @@ func UUID(key KeyFunc) KeyFunc {
 	})
 }
 
-func normalize(name string, key KeyFunc, respell func(string) (string, error)) KeyFunc {
+func normalize(name string, key KeyFunc, canonical func(string) (string, error)) KeyFunc {
 	if key == nil {
 		panic("weblock/middleware: " + name + " needs a key function")
 	}
@@ -63,6 +63,6 @@ func normalize(name string, key KeyFunc, respell func(string) (string, error)) K
 		if err != nil {
 			return "", err
 		}
-		return respell(id)
+		return canonical(id)
 	}
 }

@@ -200,8 +200,8 @@ func WithServerTiming() Option {
 	}
 }
 
-func (g *gate) configure(opts []Option) error {
-	g.config = config{
+func (m *lockMiddleware) configure(opts []Option) error {
+	m.config = config{
 		bodyLimit:  defaultBodyLimit,
 		bodyBudget: defaultBodyBudget,
 		retryAfter: defaultRetryAfter,
@@ -211,26 +211,26 @@ func (g *gate) configure(opts []Option) error {
 		if opt == nil {
 			return errors.New("an option is nil")
 		}
-		if err := opt(&g.config); err != nil {
+		if err := opt(&m.config); err != nil {
 			return err
 		}
 	}
-	return g.validate()
+	return m.validate()
 }
 
-func (g *gate) validate() error {
-	if g.locker == nil {
+func (m *lockMiddleware) validate() error {
+	if m.locker == nil {
 		return errors.New("the locker is nil")
 	}
-	if len(g.resources) == 0 {
+	if len(m.resources) == 0 {
 		return errors.New("there is no resource to lock")
 	}
-	for _, resource := range g.resources {
+	for _, resource := range m.resources {
 		if resource.Key == nil {
 			return fmt.Errorf("the key function for namespace %q is nil", resource.Namespace)
 		}
 		for _, method := range []string{http.MethodPost, http.MethodGet} {
-			if err := g.locker.Validate(resource.Namespace, slices.Concat(g.lockOptions, g.modeFor(method))...); err != nil {
+			if err := m.locker.Validate(resource.Namespace, slices.Concat(m.lockOptions, m.modeFor(method))...); err != nil {
 				return err
 			}
 		}
@@ -238,19 +238,20 @@ func (g *gate) validate() error {
 	return nil
 }
 
-func (c *config) shares(method string) bool {
+func (c *config) isSharedRead(method string) bool {
 	return c.sharedReads && (method == http.MethodGet || method == http.MethodHead)
 }
 
 func (c *config) modeFor(method string) []weblocker.LockOption {
-	if c.shares(method) {
+	if c.isSharedRead(method) {
 		return []weblocker.LockOption{weblocker.WithShared()}
 	}
 	return nil
 }
 
 func (c *config) exempts(r *http.Request) bool {
-	if c.methods != nil && !c.shares(r.Method) && !slices.Contains(c.methods, strings.ToUpper(r.Method)) {
+	methodIsLocked := c.methods == nil || c.isSharedRead(r.Method) || slices.Contains(c.methods, strings.ToUpper(r.Method))
+	if !methodIsLocked {
 		return true
 	}
 	return slices.ContainsFunc(c.skips, func(skip func(*http.Request) bool) bool { return skip(r) })

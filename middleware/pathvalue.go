@@ -11,7 +11,7 @@ import (
 
 // PathValue takes the id from the route's parameter of that name. Under
 // [http.ServeMux], chi and the adapters the id is decoded exactly once, however
-// the URL spells it. If the route has no such parameter, the error wraps
+// the URL decodesTo it. If the route has no such parameter, the error wraps
 // [ErrMisconfigured].
 func PathValue(name string) KeyFunc {
 	return func(r *http.Request) (string, error) {
@@ -30,7 +30,7 @@ func PathValue(name string) KeyFunc {
 
 var colonParameter = regexp.MustCompile(`/:([^/<?]+)[^/]*`)
 
-// withBraces respells a route of gin, echo or Fiber, "/projects/:id", as "/projects/{id}".
+// withBraces rewrites a route of gin, echo or Fiber, "/projects/:id", as "/projects/{id}".
 func withBraces(pattern string) string {
 	if strings.Contains(pattern, "/{") {
 		return pattern // where a colon is plain text
@@ -38,10 +38,10 @@ func withBraces(pattern string) string {
 	return colonParameter.ReplaceAllString(pattern, "/{$1}")
 }
 
-// decodeOnce decodes value unless the router has. ServeMux always has; chi has
-// not when the URL has a RawPath. Decoding twice would split one resource's
-// lock as surely as not decoding, and a request does not say who routed it, so
-// the evidence is which form of the path the value came from.
+// decodeOnce decodes value unless the router already has. ServeMux always decodes,
+// but chi does not when the URL has a RawPath. Decoding twice, like not decoding,
+// would give one resource two locks. A request does not say which router matched
+// it, so this looks at whether value comes from the encoded or the decoded path.
 //
 // There are two encoded forms. RawPath is what the client sent. EscapedPath is
 // the same, unless the client left a character such as "|" unencoded: then it is
@@ -56,7 +56,7 @@ func decodeOnce(r *http.Request, name, value string) (string, error) {
 	if raw == value {
 		return decoded, nil
 	}
-	if spells(raw, value) {
+	if decodesTo(raw, value) {
 		return value, nil
 	}
 	if rawSegments(escapedPath, pattern, name) == value {
@@ -89,14 +89,14 @@ func rawSegments(path, pattern, name string) string {
 			return "/" + strings.Join(raw[i:], "/")
 		case segment == "{"+name+"}", strings.HasPrefix(segment, "{"+name+":"):
 			return raw[i]
-		case i > 0 && !strings.Contains(segment, "{") && !spells(raw[i], segment):
+		case i > 0 && !strings.Contains(segment, "{") && !decodesTo(raw[i], segment):
 			return "" // the path was rewritten, and does not line up
 		}
 	}
 	return ""
 }
 
-func spells(raw, plain string) bool {
+func decodesTo(raw, plain string) bool {
 	decoded, err := url.PathUnescape(raw)
 	return err == nil && decoded == plain
 }

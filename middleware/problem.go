@@ -82,10 +82,12 @@ func (p Problem) because(err error) Problem {
 	return p
 }
 
+// final makes a problem that repeating the request will not cure.
 func final(typ string, status int, title string) Problem {
 	return Problem{Type: typ, Status: status, Title: title, Detail: "The request was not carried out."}
 }
 
+// transient makes a problem after which the client should send the request again.
 func transient(typ string, status int, title string) Problem {
 	p := final(typ, status, title)
 	p.Detail += " It is safe to send it again."

@@ -22,7 +22,8 @@ type response struct {
 	dst    http.ResponseWriter
 	hold   *hold
 	before http.Header // as the handler found it; nil once discarded
-	hangUp bool        // if discarded: an HTTP/1 upload may be under way
+	// An HTTP/1 upload may be under way, so discarding the response must close the connection.
+	http1Upload bool
 
 	begun  bool        // from now on everything goes straight to dst
 	status int         // 0 until the handler has chosen one
@@ -30,8 +31,8 @@ type response struct {
 	body   []byte
 }
 
-func newResponse(dst http.ResponseWriter, h *hold, hangUp bool) *response {
-	return &response{dst: dst, hold: h, before: dst.Header().Clone(), hangUp: hangUp}
+func newResponse(dst http.ResponseWriter, h *hold, http1Upload bool) *response {
+	return &response{dst: dst, hold: h, before: dst.Header().Clone(), http1Upload: http1Upload}
 }
 
 // writer returns w as a handler should see it: a Hijacker only if dst is one.
@@ -67,7 +68,7 @@ func (w *response) WriteHeader(status int) {
 		w.dst.WriteHeader(status)
 	case w.status != 0: // the first status stands
 	case informational(status):
-		if w.hold.veto(w.hold.check()) == nil {
+		if w.hold.unlessCommitted(w.hold.check()) == nil {
 			w.dst.WriteHeader(status)
 		}
 	default:
@@ -84,11 +85,12 @@ func (w *response) Write(p []byte) (int, error) {
 	if w.begun {
 		return w.dst.Write(p)
 	}
-	if err := w.hold.veto(w.hold.check()); err != nil {
+	if err := w.hold.unlessCommitted(w.hold.check()); err != nil {
 		return 0, err
 	}
 	w.WriteHeader(http.StatusOK)
-	if len(p) > 0 && (w.status == http.StatusNoContent || w.status == http.StatusNotModified) {
+	bodyForbidden := w.status == http.StatusNoContent || w.status == http.StatusNotModified
+	if bodyForbidden && len(p) > 0 {
 		return 0, http.ErrBodyNotAllowed
 	}
 	if len(w.body)+len(p) <= maxHeldBack {
@@ -142,13 +144,15 @@ func (w *response) begin() error {
 	if w.begun {
 		return nil
 	}
-	if err := w.hold.veto(w.hold.check()); err != nil {
+	if err := w.hold.unlessCommitted(w.hold.check()); err != nil {
 		return err
 	}
-	// From here it is too late to close the connection, and after an interrupted
-	// read the server would take the rest of the upload for the next request.
+	// A loss interrupts a blocked read of the body. The connection must then be
+	// closed, or the server would take the rest of the upload for the next request.
+	// Once the headers are sent it is too late to ask for that. So turn the
+	// interruption off first, and then check that it has not already happened.
 	w.hold.onLoss(nil)
-	if err := w.hold.veto(w.hold.loss()); err != nil {
+	if err := w.hold.unlessCommitted(w.hold.loss()); err != nil {
 		return err
 	}
 	w.send()
@@ -185,7 +189,7 @@ func (w *response) discard() {
 	}
 	replaceHeader(w.dst.Header(), w.before)
 	w.before = nil
-	if w.hangUp { // so that the server neither waits for the rest of it nor parses it
+	if w.http1Upload { // so that the server neither waits for the rest of the upload nor parses it
 		w.dst.Header().Set("Connection", "close")
 	}
 }

@@ -14,176 +14,180 @@ import (
 	"github.com/weblock/weblock/weblocker"
 )
 
-// A visit is one request's way through a gate.
-type visit struct {
-	gate     *gate
-	w        http.ResponseWriter
-	r        *http.Request // a copy, whose body can be replaced
-	timeouts serverTimeouts
+// An exchange is the state of one request, from its arrival at the middleware to its response.
+type exchange struct {
+	middleware *lockMiddleware
+	w          http.ResponseWriter
+	r          *http.Request // a copy, whose body can be replaced
+	timeouts   serverTimeouts
 
-	keys     []weblocker.Key
-	body     *body // nil if the request has none
-	share    share // of the body budget, until the wait ends
-	noWait   error // why the request may not wait, or nil if it may
-	queued   time.Time
-	response *response // set once the locks are held
+	keys        []weblocker.Key
+	body        *body       // nil if the request has none
+	reservation reservation // the short body's part of the budget, until the wait ends
+	cannotWait  error       // why the request may not wait, or nil if it may
+	queued      time.Time
+	response    *response // set once the locks are held
 
 	prefetcher     *prefetcher // nil unless a long HTTP/2 body is read during the wait
-	bodyLeftUnread atomic.Bool // such a body could not be
+	bodyLeftUnread atomic.Bool // such a body stayed unread, in whole or in part
 }
 
-// serve follows one request: name the locks, read the body, queue, run, answer.
-func (g *gate) serve(w http.ResponseWriter, outer *http.Request, next http.Handler) {
+// serve handles one request. It finds the keys, reads a short body, waits for
+// the locks, runs the handler, and sends its response or a problem.
+func (m *lockMiddleware) serve(w http.ResponseWriter, outer *http.Request, next http.Handler) {
 	r := outer.WithContext(outer.Context())
-	v := &visit{gate: g, w: w, r: r, timeouts: timeoutsOf(w, r), share: share{budget: &g.budget, limit: g.budget.size}}
-	defer func() { // for a panic too
-		v.share.giveBack()
-		if v.prefetcher != nil {
-			v.prefetcher.finish()
+	e := &exchange{middleware: m, w: w, r: r, timeouts: timeoutsOf(w, r), reservation: reservation{budget: &m.budget, limit: m.budget.size}}
+	defer func() { // also runs if the handler panics
+		e.reservation.release()
+		if e.prefetcher != nil {
+			e.prefetcher.finish()
 		}
-		v.response.discard()
+		e.response.discard()
 		removeUploads(outer, r)
 	}()
 
-	if err := v.findKeys(); err != nil {
-		g.refuse(w, r, keyProblem(err))
+	if err := e.findKeys(); err != nil {
+		m.refuse(w, r, keyProblem(err))
 		return
 	}
-	if err := v.takeBody(); err != nil {
-		g.refuse(w, r, bodyProblem(err))
+	if err := e.readShortBody(); err != nil {
+		m.refuse(w, r, bodyProblem(err))
 		return
 	}
-	err := v.withLocks(func(locked context.Context) { v.runHandler(locked, next) })
-	if v.response == nil {
-		v.notAcquired(next, err)
+	err := e.withLocks(func(locked context.Context) { e.runHandler(locked, next) })
+	if e.response == nil {
+		e.notAcquired(next, err)
 	} else {
-		v.answer(err)
+		e.answer(err)
 	}
-	g.logTimeout(r, &v.timeouts)
-	v.warnOfUnreadBody()
+	m.logTimeout(r, &e.timeouts)
+	e.warnOfUnreadBody()
 }
 
-func (v *visit) findKeys() error {
-	bufferBody(v.r, v.gate.bodyLimit) // so that JSONField finds the limit
-	v.keys = make([]weblocker.Key, len(v.gate.resources))
-	for i, resource := range v.gate.resources {
-		id, err := resource.Key.nonEmpty(v.r)
+func (e *exchange) findKeys() error {
+	bufferBody(e.r, e.middleware.bodyLimit) // so that JSONField finds the limit
+	e.keys = make([]weblocker.Key, len(e.middleware.resources))
+	for i, resource := range e.middleware.resources {
+		id, err := resource.Key.nonEmpty(e.r)
 		if err != nil {
 			return err
 		}
-		v.keys[i] = weblocker.Key{Namespace: resource.Namespace, ID: id}
+		e.keys[i] = weblocker.Key{Namespace: resource.Namespace, ID: id}
 	}
-	v.body = bufferBody(v.r, v.gate.bodyLimit) // a key function may have put another in its place
+	e.body = bufferBody(e.r, e.middleware.bodyLimit) // a key function may have put another in its place
 	return nil
 }
 
 // withLocks queues, and calls work with the locks held. Its error is the locker's.
-func (v *visit) withLocks(work func(locked context.Context)) error {
-	opts, err := v.lockOptions()
-	v.beginWait()
+func (e *exchange) withLocks(work func(locked context.Context)) error {
+	opts, err := e.lockOptions()
+	e.beginWait()
 	if err == nil {
-		err = v.acquire(opts, func(locked context.Context) error {
-			v.endWait()
+		err = e.acquire(opts, func(locked context.Context) error {
+			e.endWait()
 			work(locked)
 			return nil
 		})
 	}
-	if v.response == nil {
-		v.endWait()
+	if e.response == nil {
+		e.endWait()
 	}
 	return err
 }
 
-func (v *visit) acquire(opts []weblocker.LockOption, fn func(context.Context) error) error {
-	locker, ctx := v.gate.locker, callsite.WithRoute(v.r.Context(), v.gate.site)
-	if v.token() != "" {
-		return v.resume(ctx, opts, fn)
+func (e *exchange) acquire(opts []weblocker.LockOption, fn func(context.Context) error) error {
+	locker, ctx := e.middleware.locker, callsite.WithRoute(e.r.Context(), e.middleware.site)
+	if e.token() != "" {
+		return e.resume(ctx, opts, fn)
 	}
-	if len(v.keys) == 1 {
-		return locker.RunWithLock(ctx, v.keys[0].Namespace, v.keys[0].ID, fn, opts...)
+	if len(e.keys) == 1 {
+		return locker.RunWithLock(ctx, e.keys[0].Namespace, e.keys[0].ID, fn, opts...)
 	}
-	return locker.RunWithLocks(ctx, v.keys, fn, opts...)
+	return locker.RunWithLocks(ctx, e.keys, fn, opts...)
 }
 
-func (v *visit) beginWait() {
-	v.queued = time.Now()
-	if v.body.streaming() {
-		v.startPrefetch()
-		v.r.Body = v.timeouts.watchUpload(v.r.Body)
+func (e *exchange) beginWait() {
+	e.queued = time.Now()
+	if e.body.streaming() {
+		e.startPrefetch()
+		e.r.Body = e.timeouts.watchUpload(e.r.Body)
 	}
-	if v.gate.pauseTimeouts {
-		v.timeouts.pause()
-	}
-}
-
-func (v *visit) endWait() {
-	waited := time.Since(v.queued)
-	v.share.giveBack()
-	if v.prefetcher != nil {
-		v.prefetcher.stop()
-	}
-	v.timeouts.resume(waited)
-	if v.gate.serverTiming {
-		v.w.Header().Add("Server-Timing", fmt.Sprintf("lock;dur=%.1f", waited.Seconds()*1000))
+	if e.middleware.pauseTimeouts {
+		e.timeouts.pause()
 	}
 }
 
-func (v *visit) runHandler(locked context.Context, next http.Handler) {
-	h := newHold(locked, v.r.Context(), v.gate.locker, v.keys)
+func (e *exchange) endWait() {
+	waited := time.Since(e.queued)
+	e.reservation.release()
+	if e.prefetcher != nil {
+		e.prefetcher.stop()
+	}
+	e.timeouts.resume(waited)
+	if e.middleware.serverTiming {
+		e.w.Header().Add("Server-Timing", fmt.Sprintf("lock;dur=%.1f", waited.Seconds()*1000))
+	}
+}
+
+func (e *exchange) runHandler(locked context.Context, next http.Handler) {
+	h := newHold(locked, e.r.Context(), e.middleware.locker, e.keys)
 	defer h.end()
-	if v.token() != "" {
-		h.letGo = leaveParked
+	if e.token() != "" {
+		h.releaseLock = leaveParked
 	}
-	v.response = newResponse(v.w, h, v.body.streaming() && v.r.ProtoMajor == 1)
+	http1Upload := e.body.streaming() && e.r.ProtoMajor == 1
+	e.response = newResponse(e.w, h, http1Upload)
 	if h.check() != nil {
 		return
 	}
-	inner := v.r.WithContext(h)
-	defer removeUploads(v.r, inner)
-	if v.body.streaming() {
-		inner.Body = guardBody(v.w, v.r.Body, h)
+	inner := e.r.WithContext(h)
+	defer removeUploads(e.r, inner)
+	if e.body.streaming() {
+		inner.Body = guardBody(e.w, e.r.Body, h)
 	}
-	next.ServeHTTP(v.response.writer(), inner)
+	next.ServeHTTP(e.response.writer(), inner)
 }
 
-// answer sends the handler's response, or a 500 if the release or the hold tells of a loss.
-func (v *visit) answer(released error) {
-	res := v.response
-	if lost := res.hold.veto(cmp.Or(released, res.hold.loss())); lost != nil && !res.begun {
+// answer sends the handler's response, or a 500 if a lock was lost.
+// releaseErr is the locker's error, which may be the first news of a loss.
+func (e *exchange) answer(releaseErr error) {
+	res := e.response
+	if lost := res.hold.unlessCommitted(cmp.Or(releaseErr, res.hold.loss())); lost != nil && !res.begun {
 		res.discard()
-		v.gate.refuse(v.w, v.r, lockLost.because(lost))
+		e.middleware.refuse(e.w, e.r, lockLost.because(lost))
 		return
 	}
 	res.send()
 }
 
 // notAcquired refuses the request, or runs it unlocked if the user chose that for outages.
-func (v *visit) notAcquired(next http.Handler, err error) {
-	g, ctx := v.gate, v.r.Context()
-	if v.noWait != nil && errors.Is(err, weblocker.ErrLocked) {
-		err = fmt.Errorf("%w: %w", v.noWait, err)
+func (e *exchange) notAcquired(next http.Handler, err error) {
+	m, ctx := e.middleware, e.r.Context()
+	if e.cannotWait != nil && errors.Is(err, weblocker.ErrLocked) {
+		err = fmt.Errorf("%w: %w", e.cannotWait, err)
 	}
-	if !g.failOpen || !errors.Is(err, weblocker.ErrUnavailable) || ctx.Err() != nil {
-		g.refuse(v.w, v.r, acquireProblem(err))
+	runUnlocked := m.failOpen && errors.Is(err, weblocker.ErrUnavailable) && ctx.Err() == nil
+	if !runUnlocked {
+		m.refuse(e.w, e.r, acquireProblem(err))
 		return
 	}
-	for i, key := range v.keys {
-		if !slices.Contains(v.keys[:i], key) {
-			g.locker.ReportUnlocked(ctx, key.Namespace, key.ID, err)
+	for i, key := range e.keys {
+		if !slices.Contains(e.keys[:i], key) {
+			m.locker.ReportUnlocked(ctx, key.Namespace, key.ID, err)
 		}
 	}
-	next.ServeHTTP(v.w, v.r)
+	next.ServeHTTP(e.w, e.r)
 }
 
-func (g *gate) refuse(w http.ResponseWriter, r *http.Request, p Problem) {
-	g.logRefusal(r, p)
+func (m *lockMiddleware) refuse(w http.ResponseWriter, r *http.Request, p Problem) {
+	m.logRefusal(r, p)
 	if p.RetryAfter > 0 {
-		p.RetryAfter = g.retryAfter
+		p.RetryAfter = m.retryAfter
 	}
 	if recorder, ok := unwrapTo[problemRecorder](w); ok {
 		recorder.RecordProblem(p)
 	}
-	g.onError(w, r, p)
+	m.onError(w, r, p)
 }
 
 // A problemRecorder is the writer of an adapter that must know of each problem,

@@ -61,21 +61,24 @@ func (t *serverTimeouts) setDeadlines(deadline func(timeout time.Duration) time.
 	return errors.Join(readErr, writeErr)
 }
 
-// spentWaiting names the timeout that has run out with the wait to blame, or is "".
+// spentWaiting returns the name of a timeout that has run out after the wait
+// took more than a tenth of it, or "" if there is none.
 func (t *serverTimeouts) spentWaiting() string {
+	pauseWorked := t.paused && !errors.Is(t.pauseErr, http.ErrNotSupported)
+	// The server's clock started a little before the request arrived here, so 95% counts as all.
+	writeTimedOut := t.write > 0 && time.Since(t.arrived) > t.write-t.write/20
 	switch {
-	case t.paused && !errors.Is(t.pauseErr, http.ErrNotSupported):
+	case pauseWorked:
 		return ""
 	case t.readTimedOut.Load() && t.waited > t.read/10:
 		return "ReadTimeout"
-	// The server's clock started a little before the request arrived here.
-	case t.write > 0 && time.Since(t.arrived) > t.write-t.write/20 && t.waited > t.write/10:
+	case writeTimedOut && t.waited > t.write/10:
 		return "WriteTimeout"
 	}
 	return ""
 }
 
-// watchUpload is for a body that has yet to be read from the client.
+// watchUpload wraps a body that has yet to be read from the client, to learn whether its reads time out.
 func (t *serverTimeouts) watchUpload(body io.ReadCloser) io.ReadCloser {
 	if t.read == 0 {
 		return body
@@ -84,6 +87,7 @@ func (t *serverTimeouts) watchUpload(body io.ReadCloser) io.ReadCloser {
 	return timedBody{body, t}
 }
 
+// A timedBody is a request body that is read under the server's ReadTimeout.
 type timedBody struct {
 	io.ReadCloser
 	timeouts *serverTimeouts

@@ -38,16 +38,16 @@ func withoutHoldTokens(c *config) error {
 }
 
 // token returns the request's hold token, or "".
-func (v *visit) token() string {
-	if v.gate.tokenHeader == "" {
+func (e *exchange) token() string {
+	if e.middleware.tokenHeader == "" {
 		return ""
 	}
-	return v.r.Header.Get(v.gate.tokenHeader)
+	return e.r.Header.Get(e.middleware.tokenHeader)
 }
 
 // resume is RunWithLock for a request that has a token.
-func (v *visit) resume(ctx context.Context, opts []weblocker.LockOption, fn func(context.Context) error) (err error) {
-	lock, err := v.gate.locker.Resume(ctx, v.keys[0].Namespace, v.keys[0].ID, v.token(), opts...)
+func (e *exchange) resume(ctx context.Context, opts []weblocker.LockOption, fn func(context.Context) error) (err error) {
+	lock, err := e.middleware.locker.Resume(ctx, e.keys[0].Namespace, e.keys[0].ID, e.token(), opts...)
 	if err != nil {
 		return err
 	}
@@ -55,11 +55,12 @@ func (v *visit) resume(ctx context.Context, opts []weblocker.LockOption, fn func
 	return fn(lock.Context())
 }
 
-// leaveParked lets go of a resumed lock and leaves its parking alone. It returns only a loss.
+// leaveParked ends the request's part in a resumed hold, and leaves the parking as
+// it is. It returns an error only if the lock was lost.
 func leaveParked(ctx context.Context, lock *weblocker.Lock) error {
 	_, err := lock.Park(ctx, 0)
 	if errors.Is(err, weblocker.ErrReleased) && lock.Validity() == 0 {
-		_, err = lock.Check(ctx) // the handler has let go, and this says how that went
+		_, err = lock.Check(ctx) // the handler has released or parked it; Check says whether it was lost first
 	}
 	if errors.Is(err, weblocker.ErrLockLost) {
 		return err

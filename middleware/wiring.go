@@ -18,15 +18,15 @@ var (
 
 // checkWiring looks for the known ways to have a handler run after the
 // middleware has returned. It is called as the middleware is put around next.
-// One that never excludes anything is an error; one that fails only at times is
-// a warning.
-func (g *gate) checkWiring(next http.Handler) error {
+// Wiring under which no handler ever holds the lock is an error. Wiring that
+// releases it early only after a timeout is logged as a warning.
+func (m *lockMiddleware) checkWiring(next http.Handler) error {
 	if calledByFiberAdaptor() {
 		return errFiberAdaptor
 	}
 	if warning := wiringWarning(next); warning != nil {
-		g.warnedOfWiring.Do(func() {
-			g.locker.Logger().Warn("weblock: "+warning.Problem, "namespace", g.resources[0].Namespace, "mend", warning.Fix)
+		m.warnedOfWiring.Do(func() {
+			m.locker.Logger().Warn("weblock: "+warning.Problem, "namespace", m.resources[0].Namespace, "mend", warning.Fix)
 		})
 	}
 	return nil

@@ -39,7 +39,7 @@ func newHandlerContext(outer, locked context.Context, guard *writeGuard) *handle
 	return c
 }
 
-// detach takes the lock out of the context. A second call does nothing.
+// detach takes the lock out of the context.
 func (c *handlerContext) detach() {
 	c.source.locked.Store(nil)
 	c.stopWatching()

@@ -124,9 +124,10 @@ func (e *exchange) serve(lock func(http.Handler) http.Handler) error {
 func (e *exchange) next() error {
 	err := e.c.Next()
 	e.state = handlersReturned
-	// The order matters: the first two rule out a timeout outside the lock,
-	// which writes the timeout response on another goroutine.
-	if !e.mayHaveTimedOut() && e.c.IsAbandoned() && e.c.RequestCtx().LastTimeoutErrorResponse() != nil {
+	// The timeout response is read last: a timeout outside the lock writes it on
+	// another goroutine. IsAbandoned alone is not enough, since sse sets it too.
+	timedOutInside := !e.mayHaveTimedOut() && e.c.IsAbandoned() && e.c.RequestCtx().LastTimeoutErrorResponse() != nil
+	if timedOutInside {
 		e.state = handlersStillRunning
 	}
 	return err
@@ -156,8 +157,8 @@ func (e *exchange) nextWithLock(locked context.Context) error {
 	err := e.next()
 	panicked = false
 
-	ctx.detach() // from here on, a loss cannot end it
-	if e.state == handlersReturned && e.outer.Err() == nil && ctx.Err() != nil {
+	endedByLoss := ctx.Err() != nil && e.outer.Err() == nil
+	if endedByLoss && e.state == handlersReturned {
 		// The loss is no reason for outer middleware to fail at its own work.
 		e.c.SetContext(withValuesOf{e.outer, context.WithoutCancel(e.c.Context())})
 	}

@@ -21,7 +21,7 @@ import (
 	"github.com/weblock/weblock/middleware"
 )
 
-// pushbackTrailer is what gRPC's own retries go by: the milliseconds to wait
+// pushbackTrailer controls gRPC's own retries. It has the milliseconds to wait
 // first, or a negative number for no retry.
 const pushbackTrailer = "grpc-retry-pushback-ms"
 

@@ -87,7 +87,8 @@ func (s *stream) receive(m any) error {
 		return s.firstErr
 	}
 	into, ok := m.(proto.Message)
-	if !ok || into.ProtoReflect().Descriptor() != s.first.ProtoReflect().Descriptor() {
+	sameType := ok && into.ProtoReflect().Descriptor() == s.first.ProtoReflect().Descriptor()
+	if !sameType {
 		return status.Errorf(codes.Internal, "weblockgrpc: the first message was received as a %T, not a %T", s.first, m)
 	}
 	proto.Reset(into)
