@@ -131,7 +131,7 @@ func TestUploadThatCannotBeReadWhileItWaitsIsLogged(t *testing.T) {
 		option middleware.Option
 	}{
 		"over the budget":       {int64(len(longBody)), middleware.WithBodyBudget(1 << 20)},
-		"grows over the budget": {-1, middleware.WithBodyBudget(1 << 20)},
+		"grows over the budget": {-1, middleware.WithBodyBudget(128 << 10)},
 		"no buffer":             {int64(len(longBody)), middleware.WithBodyBuffer(0)},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -100,16 +100,3 @@ func (s *valueSource) current() context.Context {
 }
 
 func (s *valueSource) Value(key any) any { return s.current().Value(key) }
-
-// withValuesOf is a context with the values of another laid over its own.
-type withValuesOf struct {
-	context.Context
-	values context.Context
-}
-
-func (c withValuesOf) Value(key any) any {
-	if value := c.values.Value(key); value != nil {
-		return value
-	}
-	return c.Context.Value(key)
-}

@@ -11,12 +11,11 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"sync"
 
 	"github.com/gofiber/fiber/v3"
-	"github.com/gofiber/fiber/v3/log"
 	"github.com/valyala/fasthttp"
 
+	"github.com/weblock/weblock/internal/adapter"
 	"github.com/weblock/weblock/middleware"
 )
 
@@ -32,23 +31,28 @@ func Wrap(lock func(http.Handler) http.Handler) fiber.Handler {
 	if lock == nil {
 		panic("weblockfiber: the lock is nil")
 	}
-	var warnOnce sync.Once
 	return func(c fiber.Ctx) error {
 		e := &exchange{c: c, outer: c.Context(), ownsConn: onServerGoroutine()}
 		err := e.serve(lock)
 		if e.state == handlersStillRunning {
-			warnOnce.Do(func() {
-				log.Warn("weblock: a timeout inside the lock has released it while the handler still runs; put timeout.New before weblockfiber.Wrap")
-			})
+			lock(adapter.Next{Warning: &timeoutInsideLock}) // wrapping it is what logs the warning
 		}
 		return err
 	}
 }
 
+var timeoutInsideLock = adapter.Warning{
+	Problem: "a timeout inside the lock has released it while the handler still runs",
+	Fix:     "put timeout.New before weblockfiber.Wrap",
+}
+
+// requestWith wraps ctx for the functions that take only the context of their request.
+func requestWith(ctx context.Context) *http.Request { return new(http.Request).WithContext(ctx) }
+
 // Committed is [middleware.Committed] for a Fiber handler.
 func Committed(c fiber.Ctx) error {
 	ctx := c.Context()
-	err := middleware.Committed(new(http.Request).WithContext(ctx))
+	err := middleware.Committed(requestWith(ctx))
 	if err == nil {
 		writeGuardOf(ctx).disarm()
 	}
@@ -57,7 +61,7 @@ func Committed(c fiber.Ctx) error {
 
 // Unlock is [middleware.Unlock] for a Fiber handler.
 func Unlock(c fiber.Ctx) error {
-	return middleware.Unlock(new(http.Request).WithContext(c.Context()))
+	return middleware.Unlock(requestWith(c.Context()))
 }
 
 // An exchange is one request's way through the adapter.
@@ -160,7 +164,7 @@ func (e *exchange) nextWithLock(locked context.Context) error {
 	endedByLoss := ctx.Err() != nil && e.outer.Err() == nil
 	if endedByLoss && e.state == handlersReturned {
 		// The loss is no reason for outer middleware to fail at its own work.
-		e.c.SetContext(withValuesOf{e.outer, context.WithoutCancel(e.c.Context())})
+		e.c.SetContext(adapter.AfterHandler(requestWith(e.outer), requestWith(e.c.Context())).Context())
 	}
 	return err
 }

@@ -1,4 +1,5 @@
-// Package adapter is what the adapters for gin and echo share.
+// Package adapter is what the adapters for gin and echo share. Fiber's adapter
+// uses only [Next] and [AfterHandler].
 //
 // Those frameworks keep a request's state in a context object of their own,
 // while the lock is net/http middleware. For each request, an adapter:

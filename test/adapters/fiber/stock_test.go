@@ -31,7 +31,6 @@ import (
 
 	"github.com/weblock/weblock/contrib/weblockfiber"
 	"github.com/weblock/weblock/internal/testkit/redistest"
-	"github.com/weblock/weblock/internal/testkit/transcript"
 	"github.com/weblock/weblock/middleware"
 	"github.com/weblock/weblock/test/adapters/differential"
 	"github.com/weblock/weblock/weblocker"
@@ -42,11 +41,8 @@ const (
 	idempotencyKey = "123e4567-e89b-12d3-a456-426614174000"
 )
 
-// fiberLog holds what has been written to Fiber's global log.
-var fiberLog transcript.Buffer
-
 func TestMain(m *testing.M) {
-	fiberlog.SetOutput(&fiberLog)
+	fiberlog.SetOutput(io.Discard) // its timeout middleware logs each panic
 	m.Run()
 }
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -23,6 +24,7 @@ import (
 	"github.com/weblock/weblock/contrib/weblockfiber"
 	"github.com/weblock/weblock/internal/testkit/adaptertest"
 	"github.com/weblock/weblock/internal/testkit/redistest"
+	"github.com/weblock/weblock/internal/testkit/transcript"
 	"github.com/weblock/weblock/middleware"
 	"github.com/weblock/weblock/test/adapters/differential"
 	"github.com/weblock/weblock/weblocker"
@@ -151,21 +153,22 @@ func TestHandlersThatOutliveTheirTimeoutKeepTheLock(t *testing.T) {
 }
 
 func TestTimeoutInsideTheLockIsLogged(t *testing.T) {
+	log := &transcript.Buffer{}
+	locker := adaptertest.NewLocker(t, weblocker.WithLogger(slog.New(slog.NewTextHandler(log, nil))))
 	app, answered := fiber.New(), make(chan struct{})
 	defer close(answered)
-	app.Post(pattern, lockByID(adaptertest.NewLocker(t), middleware.WithServerTiming()), timeoutAfter(time.Millisecond), func(c fiber.Ctx) error {
+	app.Post(pattern, lockByID(locker, middleware.WithServerTiming()), timeoutAfter(time.Millisecond), func(c fiber.Ctx) error {
 		c.Set("X-Version", "2") // the race detector sees it if the adapter still touches the response
 		<-answered
 		return nil
 	})
 	const fix = "put timeout.New before weblockfiber.Wrap"
-	before := strings.Count(fiberLog.String(), fix)
 	client := dial(t, serve(t, app))
 	for range 2 {
 		client.send("7")
 		client.want(t, http.StatusServiceUnavailable, "")
 	}
-	if n := strings.Count(fiberLog.String(), fix) - before; n != 1 {
+	if n := strings.Count(log.String(), fix); n != 1 {
 		t.Errorf("the fix was logged %d times, want once", n)
 	}
 }
