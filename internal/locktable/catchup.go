@@ -34,7 +34,7 @@ func (t *Table) sendRechecks() {
 	for ; len(r.pending) > 0 && r.inFlight < maxRechecks; r.pending = r.pending[1:] {
 		if w := r.pending[0]; w.state == Holding && !t.closed {
 			r.inFlight++
-			t.send(t.newExtension(forRecheck, w.claim, 0), w.key.shard)
+			t.send(t.newExtension(forRecheck, w.entry, 0), w.key.shard)
 		}
 	}
 	if len(r.pending) == 0 {

@@ -2,7 +2,7 @@ package locktable
 
 import "github.com/weblock/weblock/internal/wire"
 
-// A claimState is what the store may have of a value, and who wants it.
+// A entryState is what the store may have of a value, and who wants it.
 //
 //	unsent ⇄ maybeStored ─► owned ─► releasing ─► gone
 //	              │           │          │ the release failed, or must be repeated
@@ -11,28 +11,28 @@ import "github.com/weblock/weblock/internal/wire"
 //
 // An owned claim whose lease is lost is gone. Its holder's Release brings it back
 // as releasing, because the key can outlast the lease's validity.
-type claimState uint8
+type entryState uint8
 
 const (
-	unsent      claimState = iota // the store has nothing
+	unsent      entryState = iota // the store has nothing
 	maybeStored                   // a request has named it, so it may have a ticket or the lock
 	owned                         // its waiter holds the lock
-	kept                          // Abort ended the hold, and the key stays taken while the work runs on
+	aborted                       // Abort ended the hold, and the key stays taken while the work runs on
 	releasing                     // its holder's release is in flight
 	sweeping                      // nobody wants it, and it is released until the store answers
 	gone                          // it has left the table
 )
 
-func (s claimState) String() string {
+func (s entryState) String() string {
 	return [...]string{"unsent", "maybe stored", "owned", "kept", "releasing", "sweeping", "gone"}[s]
 }
 
-// A claim is one value in the store, and the lease on it.
-type claim struct {
+// A entry is one value in the store, and the lease on it.
+type entry struct {
 	id     string // wire.ClaimID of value
 	value  string
 	mode   wire.Mode
-	state  claimState
+	state  entryState
 	key    *key    // nil once it is gone
 	waiter *Waiter // who waits for it or holds it, if anybody
 	timer  timer   // owned: its renewal or its end. sweeping: its next try, as for a Resume that failed
@@ -52,40 +52,40 @@ type claim struct {
 	party     *party // nil unless its hold has a token
 }
 
-// claimFor returns the waiter's claim, and makes it when it is first needed.
-func (t *Table) claimFor(w *Waiter) *claim {
-	if w.claim == nil {
-		w.claim = t.newClaim(w.key, w.call.Value, w.spec().Mode)
-		w.claim.waiter = w
+// entryFor returns the waiter's claim, and makes it when it is first needed.
+func (t *Table) entryFor(w *Waiter) *entry {
+	if w.entry == nil {
+		w.entry = t.newEntry(w.key, w.call.Value, w.spec().Mode)
+		w.entry.waiter = w
 	}
-	return w.claim
+	return w.entry
 }
 
-func (t *Table) newClaim(k *key, value string, mode wire.Mode) *claim {
-	c := &claim{id: wire.ClaimID(value), value: value, mode: mode}
+func (t *Table) newEntry(k *key, value string, mode wire.Mode) *entry {
+	c := &entry{id: wire.ClaimID(value), value: value, mode: mode}
 	c.timer.owner = c
 	t.register(k, c)
 	return c
 }
 
-func (t *Table) register(k *key, c *claim) {
+func (t *Table) register(k *key, c *entry) {
 	c.key = k
-	k.claims++
-	t.claims[c.id] = c
+	k.entries++
+	t.entries[c.id] = c
 }
 
-// findClaim returns the claim that value belongs to, or nil.
-func (t *Table) findClaim(name, value string) *claim {
-	if c := t.claims[wire.ClaimID(value)]; c != nil && c.key.name == name {
+// findEntry returns the claim that value belongs to, or nil.
+func (t *Table) findEntry(name, value string) *entry {
+	if c := t.entries[wire.ClaimID(value)]; c != nil && c.key.name == name {
 		return c
 	}
 	return nil
 }
 
-func (c *claim) cleaning() bool { return c.state == releasing || c.state == sweeping }
+func (c *entry) cleaning() bool { return c.state == releasing || c.state == sweeping }
 
-// move changes a claim's state, and stops the timer of the state that it leaves.
-func (t *Table) move(c *claim, next claimState) {
+// setEntryState changes a claim's state, and stops the timer of the state that it leaves.
+func (t *Table) setEntryState(c *entry, next entryState) {
 	if c.cleaning() {
 		t.cleanups--
 	}
@@ -94,41 +94,41 @@ func (t *Table) move(c *claim, next claimState) {
 	}
 	t.timers.set(&c.timer, Never)
 	if next == gone {
-		delete(t.claims, c.id)
-		c.key.claims--
+		delete(t.entries, c.id)
+		c.key.entries--
 		t.mark(c.key)
 		c.key = nil
 	}
 }
 
 // offer notes that a request is about to name the claim.
-func (t *Table) offer(c *claim) {
+func (t *Table) offer(c *entry) {
 	c.offers++
-	t.move(c, maybeStored)
+	t.setEntryState(c, maybeStored)
 }
 
 // retract undoes one offer, when its request is known to have stored nothing.
-func (t *Table) retract(c *claim) {
+func (t *Table) retract(c *entry) {
 	if c.offers--; c.offers == 0 && c.state == maybeStored {
-		t.move(c, unsent)
+		t.setEntryState(c, unsent)
 	}
 }
 
 // disown parts a waiter from a claim that it will never hold.
 func (t *Table) disown(w *Waiter) {
-	c := w.claim
+	c := w.entry
 	if c == nil {
 		return
 	}
-	w.claim, c.waiter = nil, nil
+	w.entry, c.waiter = nil, nil
 	if c.state == unsent {
-		t.move(c, gone)
+		t.setEntryState(c, gone)
 	} else {
 		t.startSweep(c, w.spec().TTL)
 	}
 }
 
-func (c *claim) fire(t *Table) {
+func (c *entry) fire(t *Table) {
 	switch c.state {
 	case sweeping:
 		t.queueSweep(c)

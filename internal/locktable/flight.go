@@ -29,7 +29,7 @@ type flight struct {
 	purpose purpose
 	timer   timer
 
-	claim    *claim  // what it releases or extends
+	entry    *entry  // what it releases or extends
 	waiter   *Waiter // whose attempt or question it is, until that has been reported
 	question uint64
 	shard    *shard
@@ -118,7 +118,7 @@ func (t *Table) accountForLine(o *wire.Outcome) {
 				c.key.view.ticketed = true
 			}
 		case !grantFor(o, ticket.Value):
-			if c := t.findClaim(r.Key, ticket.Value); c != nil {
+			if c := t.findEntry(r.Key, ticket.Value); c != nil {
 				t.retract(c)
 			}
 		}

@@ -69,7 +69,7 @@ const (
 )
 
 func (t *Table) judge(w *Waiter, g wire.Grant) verdict {
-	if g.Stamp <= w.claim.evictedAt || w.key.heldSince(g.Stamp, w.spec().Mode) {
+	if g.Stamp <= w.entry.evictedAt || w.key.heldSince(g.Stamp, w.spec().Mode) {
 		return unconfirmed
 	}
 	left := wire.ValidUntil(g.Stamp, g.Lease).Sub(t.now)
@@ -123,12 +123,12 @@ func (t *Table) confirm(w *Waiter) {
 
 // admit lets a waiter start on a usable grant.
 func (t *Table) admit(w *Waiter, g wire.Grant, o *wire.Outcome) {
-	k, c := w.key, w.claim
+	k, c := w.key, w.entry
 	// The store would not have made this grant if it still had a holder that excludes it.
 	for h := k.holders.first; h != nil && !h.spec().Mode.Mixes(c.mode); h = k.holders.first {
-		t.loseClaim(h.claim, NotHeld)
+		t.loseEntry(h.entry, NotHeld)
 	}
-	t.move(c, owned)
+	t.setEntryState(c, owned)
 	c.offers++ // so that no retraction can make its release look needless
 	c.lease = lease{until: wire.ValidUntil(g.Stamp, g.Lease), short: !g.Whole}
 	w.hold.Fence = g.Fence
@@ -140,7 +140,7 @@ func (t *Table) admit(w *Waiter, g wire.Grant, o *wire.Outcome) {
 
 // startHold makes a waiter the holder of its claim, which is owned.
 func (t *Table) startHold(w *Waiter) {
-	k, c := w.key, w.claim
+	k, c := w.key, w.entry
 	t.reportAttempt(k.asking, w, OK, nil, c.value)
 	if w.state == TakingOver {
 		t.emit(Effect{Kind: Attempted, Waiter: w, Holder: c.value})
@@ -170,11 +170,11 @@ func (t *Table) seat(w *Waiter, value string) {
 // evicted takes in word that a value was removed by force.
 func (t *Table) evicted(name, value string) {
 	t.evictParties(name, value)
-	c := t.findClaim(name, value)
+	c := t.findEntry(name, value)
 	switch {
 	case c == nil:
 	case c.state == owned:
-		t.loseClaim(c, Evicted)
+		t.loseEntry(c, Evicted)
 	default:
 		c.evictedAt = t.lastStamp
 	}

@@ -22,8 +22,8 @@ type key struct {
 	impatient int       // waiters that asked not to wait
 	writers   int       // waiters that are not readers
 	takers    []*Waiter // takeovers that have yet to see a holder
-	claims    int
-	unswept   []*claim // to be swept at the end of this step
+	entries   int
+	unswept   []*entry // to be swept at the end of this step
 
 	asking *flight // the request that speaks for the queue, while it is in flight
 	due    Time    // when the store must next hear the line, or Never
@@ -162,7 +162,7 @@ func (t *Table) vacate(k *key) {
 	} else {
 		k.asking = nil
 	}
-	if k.claims == 0 {
+	if k.entries == 0 {
 		delete(t.keys, k.name)
 		if len(t.spareKeys) < maxSpareKeys {
 			t.spareKeys = append(t.spareKeys, k)

@@ -34,14 +34,14 @@ func (t *Table) startClocks(w *Waiter) {
 		slowAt = t.now.Add(s.Slow)
 	}
 	t.timers.set(&w.timer, slowAt)
-	t.planRenewal(w.claim)
+	t.planRenewal(w.entry)
 }
 
 func (t *Table) begin(w *Waiter) {
 	if !t.holds(w) {
 		return
 	}
-	c, pinned := w.claim, w.call.Use == Pinned
+	c, pinned := w.entry, w.call.Use == Pinned
 	if pinned {
 		c.short = c.short || t.now.Sub(w.hold.Began) > raiseAfter
 		w.call.Use, w.hold.Began = Scoped, t.now
@@ -59,14 +59,14 @@ func (t *Table) begin(w *Waiter) {
 func (t *Table) renewUntil(w *Waiter, until Time) {
 	if t.holds(w) {
 		w.hold.renewUntil = until
-		t.planRenewal(w.claim)
+		t.planRenewal(w.entry)
 	}
 }
 
 // holds reports whether the waiter holds a valid lease, and ends one that has run
 // out. Its timer may not have fired yet, since a step fires only so many.
 func (t *Table) holds(w *Waiter) bool {
-	if w.state == Holding && t.now >= w.claim.until {
+	if w.state == Holding && t.now >= w.entry.until {
 		t.lose(w, Expired)
 	}
 	return w.state == Holding
@@ -89,10 +89,10 @@ func (w *Waiter) holdEnd() Time {
 
 // worthRenewing reports whether a renewal would gain more than the drift allowance.
 func (w *Waiter) worthRenewing() bool {
-	return w.holdEnd().Sub(w.claim.until) > 2*(w.spec().TTL/100+2*time.Millisecond)
+	return w.holdEnd().Sub(w.entry.until) > 2*(w.spec().TTL/100+2*time.Millisecond)
 }
 
-func (t *Table) planRenewal(c *claim) {
+func (t *Table) planRenewal(c *entry) {
 	w := c.waiter
 	ttl := w.spec().TTL
 	switch {
@@ -111,7 +111,7 @@ func (t *Table) planRenewal(c *claim) {
 // expectsLongHold reports whether a short lease will need raising anyway. It is
 // then raised at once, before the store has a chance to stall. A relay raises it too.
 func (t *Table) expectsLongHold(w *Waiter) bool {
-	if r := w.claim.run; r != nil && r.passes > 0 {
+	if r := w.entry.run; r != nil && r.passes > 0 {
 		return false
 	}
 	return w.spec().MaxHold > 0 || w.key.view.longHold || t.holdTimes[w.call.Namespace] >= raiseAfter
@@ -124,7 +124,7 @@ func (t *Table) noteHoldTime(namespace string, held time.Duration) {
 }
 
 // tendLease ends a lease or renews it, whichever has come due.
-func (t *Table) tendLease(c *claim) {
+func (t *Table) tendLease(c *entry) {
 	w := c.waiter
 	if !t.holds(w) {
 		return
@@ -155,7 +155,7 @@ func (t *Table) extend(w *Waiter, ttl time.Duration, question uint64) {
 		t.emit(Effect{Kind: Answer, Waiter: w, Question: question, Reason: w.ending()})
 		return
 	}
-	f := t.newExtension(forQuestion, w.claim, ttl)
+	f := t.newExtension(forQuestion, w.entry, ttl)
 	f.question = question
 	t.send(f, w.key.shard)
 }
@@ -168,13 +168,13 @@ func (w *Waiter) ending() Reason {
 	return Released
 }
 
-func (t *Table) newExtension(p purpose, c *claim, ttl time.Duration) *flight {
+func (t *Table) newExtension(p purpose, c *entry, ttl time.Duration) *flight {
 	verb := wire.Extend
 	if c.run != nil {
 		verb, c.run.longestTTL = wire.Swap, max(c.run.longestTTL, ttl)
 	}
 	f := t.newFlight(p, verb, c.key.name)
-	f.claim, f.waiter = c, c.waiter
+	f.entry, f.waiter = c, c.waiter
 	f.request.Value, f.request.Mode, f.request.TTL = c.value, c.mode, ttl
 	t.nameParty(f, c)
 	return f
@@ -185,7 +185,7 @@ func (t *Table) extensionEnded(f *flight, o *wire.Outcome) {
 	if t.partyExtended(f, o) {
 		return
 	}
-	c, w, ttl := f.claim, f.waiter, f.request.TTL
+	c, w, ttl := f.entry, f.waiter, f.request.TTL
 	ok := o.Fault == wire.NoFault
 	// An answer counts only while the lease is valid. After the release, "not held" is no news.
 	if c.state == owned && t.holds(c.waiter) {
@@ -194,7 +194,7 @@ func (t *Table) extensionEnded(f *flight, o *wire.Outcome) {
 			c.until = max(c.until, wire.ValidUntil(f.request.Stamp, ttl))
 			t.timers.set(&c.timer, min(c.renewAt, c.until))
 		case ok:
-			t.loseClaim(c, NotHeld)
+			t.loseEntry(c, NotHeld)
 		}
 	}
 	result := Effect{Waiter: w, Question: f.question, Left: o.Left}
@@ -222,7 +222,7 @@ func (t *Table) extensionEnded(f *flight, o *wire.Outcome) {
 	}
 }
 
-func (t *Table) renewalEnded(c *claim, ok bool) {
+func (t *Table) renewalEnded(c *entry, ok bool) {
 	if ok {
 		c.short, c.failures, c.unconfirmed = false, 0, 0
 		t.planRenewal(c)
@@ -233,8 +233,8 @@ func (t *Table) renewalEnded(c *claim, ok bool) {
 	t.timers.set(&c.timer, min(c.renewAt, c.until))
 }
 
-// loseClaim takes in that the store no longer has an owned claim.
-func (t *Table) loseClaim(c *claim, why Reason) {
+// loseEntry takes in that the store no longer has an owned claim.
+func (t *Table) loseEntry(c *entry, why Reason) {
 	t.lose(c.waiter, why)
 	for w := range c.finishers.all() {
 		t.finishLost(w, why)
@@ -243,13 +243,13 @@ func (t *Table) loseClaim(c *claim, why Reason) {
 
 // lose ends a hold without freeing its key.
 func (t *Table) lose(w *Waiter, why Reason) {
-	k, c := w.key, w.claim
+	k, c := w.key, w.entry
 	t.endHold(w, Lost)
 	w.hold.Loss, w.hold.RenewalFailed = why, why == Expired && c.unconfirmed > 0
 	if why == Closed {
-		t.move(c, kept)
+		t.setEntryState(c, aborted)
 	} else {
-		t.move(c, gone)
+		t.setEntryState(c, gone)
 	}
 	if k.queue.first != nil {
 		t.hurry(k)
@@ -264,6 +264,6 @@ func (t *Table) endHold(w *Waiter, next State) {
 	t.holding--
 	t.timers.set(&w.timer, Never)
 	t.become(w, next)
-	w.hold.Ended, w.hold.validUntil = t.now, w.claim.until
-	w.key, w.claim.waiter = nil, nil
+	w.hold.Ended, w.hold.validUntil = t.now, w.entry.until
+	w.key, w.entry.waiter = nil, nil
 }

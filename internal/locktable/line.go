@@ -95,7 +95,7 @@ func (t *Table) nameGroup(k *key, f *flight, lead *Waiter) {
 
 // name adds a waiter to the line of f.
 func (t *Table) name(f *flight, w *Waiter, flags wire.Flags) {
-	s, c, v := w.spec(), t.claimFor(w), &w.key.view
+	s, c, v := w.spec(), t.entryFor(w), &w.key.view
 	if s.Fenced {
 		flags |= wire.Fenced
 	}

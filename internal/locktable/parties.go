@@ -32,11 +32,11 @@ func (t *Table) lend(w *Waiter, digest string, park time.Duration) {
 	if !t.holds(w) {
 		return
 	}
-	if w.claim.party == nil {
-		w.claim.party = &party{digest: digest, id: wire.FirstParty}
-		w.hold.Value = wire.HoldValue(w.claim.value, digest)
+	if w.entry.party == nil {
+		w.entry.party = &party{digest: digest, id: wire.FirstParty}
+		w.hold.Value = wire.HoldValue(w.entry.value, digest)
 	}
-	if p := w.claim.party; park > 0 {
+	if p := w.entry.party; park > 0 {
 		p.parkings++
 		p.parkUntil = max(p.parkUntil, t.now.Add(park)) // it stands for an earlier one that is still in doubt
 	}
@@ -44,11 +44,11 @@ func (t *Table) lend(w *Waiter, digest string, park time.Duration) {
 
 // Lent reports whether the store has confirmed that the waiter's hold has a token.
 func (w *Waiter) Lent() bool {
-	return w.claim != nil && w.claim.party != nil && w.claim.party.stored != ""
+	return w.entry != nil && w.entry.party != nil && w.entry.party.stored != ""
 }
 
 // nameParty makes f a request of the claim's party, if it has one.
-func (t *Table) nameParty(f *flight, c *claim) {
+func (t *Table) nameParty(f *flight, c *entry) {
 	p, r := c.party, &f.request
 	if p == nil {
 		return
@@ -73,7 +73,7 @@ func (p *party) parkingID() string { return p.id + "/" + strconv.Itoa(p.parkings
 // A request that was sent under the plain value finds that value gone if the founding
 // has overtaken it. That is no loss, so it is sent again as the party's.
 func (t *Table) partyExtended(f *flight, o *wire.Outcome) (resent bool) {
-	c, sent := f.claim, f.request.Party
+	c, sent := f.entry, f.request.Party
 	switch {
 	case c.party == nil || o.Fault != wire.NoFault || c.state != owned || !t.holds(c.waiter):
 	case sent == nil && !o.Held:
@@ -94,11 +94,11 @@ func (t *Table) partyExtended(f *flight, o *wire.Outcome) (resent bool) {
 // One that has lost its lease has no say: another may have taken up its work, or be about to.
 func (t *Table) prepareDeparture(w *Waiter, keepParking bool) {
 	switch {
-	case w.claim == nil || w.claim.party == nil:
+	case w.entry == nil || w.entry.party == nil:
 	case t.holds(w):
-		w.claim.party.unparks = !keepParking
+		w.entry.party.unparks = !keepParking
 	case w.state == Lost:
-		w.claim.party.parkUntil = 0
+		w.entry.party.parkUntil = 0
 	}
 }
 
@@ -106,7 +106,7 @@ func (t *Table) prepareDeparture(w *Waiter, keepParking bool) {
 // holder that waits for it. A release that the store turned down, as it does while
 // a slot migrates, is repeated by the sweep, and the holder waits one command timeout.
 func (t *Table) partyLeft(f *flight, o *wire.Outcome) {
-	for w := range f.claim.finishers.all() {
+	for w := range f.entry.finishers.all() {
 		parks := f.request.Party.Parking != ""
 		switch {
 		case o.Fault == wire.Transient && o.Delivery == wire.Answered && !o.Held && !o.Resent && !t.closed:
@@ -130,14 +130,14 @@ func (t *Table) partyLeft(f *flight, o *wire.Outcome) {
 func (t *Table) evictParties(name, value string) {
 	if k := t.keys[name]; k != nil && k.exclusiveHolder() != nil {
 		for h := range k.holders.all() {
-			if h.claim.party != nil && wire.ClaimID(h.hold.Value) == wire.ClaimID(value) {
-				t.loseClaim(h.claim, Evicted)
+			if h.entry.party != nil && wire.ClaimID(h.hold.Value) == wire.ClaimID(value) {
+				t.loseEntry(h.entry, Evicted)
 			}
 		}
 	}
 }
 
 // sameHold reports whether two claims are parties to one hold, and so do not exclude each other.
-func sameHold(a, b *claim) bool {
+func sameHold(a, b *entry) bool {
 	return a.party != nil && b.party != nil && a.party.digest == b.party.digest
 }

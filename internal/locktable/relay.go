@@ -37,9 +37,9 @@ func (t *Table) startRun(w *Waiter, o *wire.Outcome) {
 		return
 	}
 	// The store grants to the oldest ticket, so no other is older than w.
-	w.claim.run = &run{horizon: w.call.Since, heardAt: t.now}
+	w.entry.run = &run{horizon: w.call.Since, heardAt: t.now}
 	if o != nil {
-		w.claim.run.survey(o)
+		w.entry.run.survey(o)
 	}
 }
 
@@ -50,7 +50,7 @@ func (r *run) survey(o *wire.Outcome) {
 }
 
 // surveyForRelay looks at the store's queue if only that stands between the successor and a relay.
-func (t *Table) surveyForRelay(c *claim) {
+func (t *Table) surveyForRelay(c *entry) {
 	if next := c.key.queue.first; c.run != nil && next != nil && next.spec().Relay && !c.run.inTurn(next) {
 		t.swap(c)
 	}
@@ -60,7 +60,7 @@ func (t *Table) surveyForRelay(c *claim) {
 func (r *run) inTurn(w *Waiter) bool { return w.call.Since <= r.horizon.Add(w.spec().RelaySlack) }
 
 // relay passes the claim that w has finished with to the first waiter, if it may.
-func (t *Table) relay(k *key, c *claim, w *Waiter) bool {
+func (t *Table) relay(k *key, c *entry, w *Waiter) bool {
 	if c.run == nil {
 		return false
 	}
@@ -74,7 +74,7 @@ func (t *Table) relay(k *key, c *claim, w *Waiter) bool {
 	c.run.passes++
 	c.value = wire.RunValue(next.call.Value, c.id, c.run.passes)
 	c.until, c.short = min(c.until, wire.ValidUntil(t.now, next.spec().TTL)), true
-	c.waiter, next.claim = next, c
+	c.waiter, next.entry = next, c
 	t.startHold(next)
 	if c.run.swapping == nil {
 		t.swap(c)
@@ -82,7 +82,7 @@ func (t *Table) relay(k *key, c *claim, w *Waiter) bool {
 	return true
 }
 
-func (t *Table) mayRelay(c *claim, from, to *Waiter) bool {
+func (t *Table) mayRelay(c *entry, from, to *Waiter) bool {
 	least := t.leastShortLease(to)
 	if to.call.Use == Detached {
 		least = to.spec().TTL / 2
@@ -93,14 +93,14 @@ func (t *Table) mayRelay(c *claim, from, to *Waiter) bool {
 		fresh && c.until.Sub(t.now) >= least && c.run.inTurn(to)
 }
 
-func (t *Table) swap(c *claim) {
+func (t *Table) swap(c *entry) {
 	c.run.swapping = t.newExtension(forRelay, c, t.renewalTTL(c.waiter))
 	t.send(c.run.swapping, c.key.shard)
 }
 
 // swapEnded takes in the outcome of any extension of a run, after its lease has.
 func (t *Table) swapEnded(f *flight, o *wire.Outcome) {
-	c, r := f.claim, f.claim.run
+	c, r := f.entry, f.entry.run
 	if r.swapping == f {
 		r.swapping = nil
 	}

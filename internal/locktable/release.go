@@ -3,7 +3,7 @@ package locktable
 import "github.com/weblock/weblock/internal/wire"
 
 func (t *Table) release(w *Waiter, cutOff bool) {
-	c, k := w.claim, w.key
+	c, k := w.entry, w.key
 	switch {
 	case t.holds(w):
 		if held := t.now.Sub(w.hold.Began); w.call.Use != Pinned {
@@ -33,7 +33,7 @@ func (w *Waiter) restUntil() Time {
 
 // abandon passes on a lock whose caller left before it began to work.
 func (t *Table) abandon(w *Waiter) {
-	c := w.claim
+	c := w.entry
 	if w.state == Holding {
 		t.endHold(w, Done)
 	} else {
@@ -46,22 +46,22 @@ func (t *Table) abandon(w *Waiter) {
 
 // revive brings a lost holder's claim back, so that it can be released: the key
 // outlasts the lease's validity, by much if a renewal landed late.
-func (t *Table) revive(c *claim, name string) {
+func (t *Table) revive(c *entry, name string) {
 	if c.state != gone {
 		return
 	}
-	if twin := t.claims[c.id]; twin != nil { // late news of the value has started a sweep
-		t.move(twin, gone)
+	if twin := t.entries[c.id]; twin != nil { // late news of the value has started a sweep
+		t.setEntryState(twin, gone)
 		c.sweepAgain = true
 	}
 	t.register(t.keyFor(name), c)
 }
 
 // sendRelease frees the key. It never waits for another request.
-func (t *Table) sendRelease(c *claim, restUntil Time) {
+func (t *Table) sendRelease(c *entry, restUntil Time) {
 	k := c.key
 	t.mark(k)
-	t.move(c, releasing)
+	t.setEntryState(c, releasing)
 	c.cleanup = cleanup{restUntil: restUntil, giveUpAt: t.sweepDeadline(c.until.Sub(t.now))}
 	f := t.newRelease(forRelease, c)
 	// The line travels with the release so that the lock is never free in between.
@@ -77,9 +77,9 @@ func (t *Table) sendRelease(c *claim, restUntil Time) {
 	t.send(f, k.shard)
 }
 
-func (t *Table) newRelease(p purpose, c *claim) *flight {
+func (t *Table) newRelease(p purpose, c *entry) *flight {
 	f := t.newFlight(p, wire.Release, c.key.name)
-	f.claim = c
+	f.entry = c
 	f.request.Value, f.request.Mode = c.value, c.mode
 	f.request.Rest = max(c.restUntil.Sub(t.now), 0)
 	t.nameParty(f, c)
@@ -87,14 +87,14 @@ func (t *Table) newRelease(p purpose, c *claim) *flight {
 }
 
 func (t *Table) releaseEnded(f *flight, o *wire.Outcome) {
-	if f.claim.party == nil { // or sweepEnded answers its holder, since that may wait for a later try
-		t.finishAll(f.claim, o)
+	if f.entry.party == nil { // or sweepEnded answers its holder, since that may wait for a later try
+		t.finishAll(f.entry, o)
 	}
-	t.move(f.claim, sweeping)
+	t.setEntryState(f.entry, sweeping)
 	t.sweepEnded(f, o)
 }
 
-func (t *Table) finishAll(c *claim, o *wire.Outcome) {
+func (t *Table) finishAll(c *entry, o *wire.Outcome) {
 	for w := range c.finishers.all() {
 		switch {
 		case o.Fault != wire.NoFault:
@@ -123,7 +123,7 @@ func (t *Table) finish(w *Waiter, reason Reason, err error) {
 	if w.hold.Loss != OK {
 		reason, err = w.hold.Loss, nil
 	}
-	w.claim.finishers.remove(w)
+	w.entry.finishers.remove(w)
 	t.timers.set(&w.timer, Never)
 	t.become(w, Done)
 	t.emit(Effect{Kind: Finish, Waiter: w, Reason: reason, Err: err})

@@ -32,26 +32,26 @@ func (t *Table) resume(in Resume) {
 	t.become(w, Resuming)
 	t.resuming++
 	w.key, w.hold.Fence = k, in.Fence
-	w.claim = t.newClaim(k, in.Party, wire.Exclusive)
-	w.claim.waiter, w.claim.party = w, &party{digest: in.Digest, id: in.Party}
+	w.entry = t.newEntry(k, in.Party, wire.Exclusive)
+	w.entry.waiter, w.entry.party = w, &party{digest: in.Digest, id: in.Party}
 	t.emit(Effect{Kind: Joined, Waiter: w})
 	t.timers.set(&w.timer, min(w.call.Deadline, t.nextOutageCheck(w)))
-	t.askToResume(w.claim)
+	t.askToResume(w.entry)
 }
 
-func (t *Table) askToResume(c *claim) {
+func (t *Table) askToResume(c *entry) {
 	w := c.waiter
 	w.attempts++
 	t.offer(c)
 	f := t.newFlight(forResume, wire.Resume, c.key.name)
-	f.claim, f.waiter = c, w
+	f.entry, f.waiter = c, w
 	f.request.Mode, f.request.TTL, f.request.Priority = wire.Exclusive, w.spec().TTL, wire.Normal
 	t.nameParty(f, c)
 	t.send(f, c.key.shard)
 }
 
 func (t *Table) resumeEnded(f *flight, o *wire.Outcome) {
-	c, w := f.claim, f.waiter
+	c, w := f.entry, f.waiter
 	if w.state != Resuming {
 		return // its claim is swept, and the store remembers that
 	}
@@ -67,11 +67,11 @@ func (t *Table) resumeEnded(f *flight, o *wire.Outcome) {
 	case !o.Held || f.request.Stamp <= c.evictedAt:
 		t.emit(Effect{Kind: Attempted, Waiter: w, Reason: Ended})
 		c.offers = 0 // whatever an earlier try stored has ended with the hold
-		t.move(c, unsent)
+		t.setEntryState(c, unsent)
 		t.refuseResume(w, Ended, nil)
 	case until <= t.now:
 		t.resumeFailed(w, wire.Transient, errTooLate)
-	case h != nil && !sameHold(h.claim, c) && h.entered >= f.request.Stamp:
+	case h != nil && !sameHold(h.entry, c) && h.entered >= f.request.Stamp:
 		// Only a new request can tell who holds. The store is not at fault, so no attempt limit forbids one.
 		t.emit(Effect{Kind: Attempted, Waiter: w, Reason: Unavailable, Err: errOvertaken})
 		t.askToResume(c)
@@ -82,11 +82,11 @@ func (t *Table) resumeEnded(f *flight, o *wire.Outcome) {
 
 func (t *Table) resumeFailed(w *Waiter, fault wire.Fault, err error) {
 	t.emit(Effect{Kind: Attempted, Waiter: w, Reason: Unavailable, Err: err})
-	if w.claim.party.fault = err; fault == wire.Permanent || w.spentAttempts() {
+	if w.entry.party.fault = err; fault == wire.Permanent || w.spentAttempts() {
 		t.refuseResume(w, Unavailable, err)
 		return
 	}
-	t.timers.set(&w.claim.timer, t.now.Add(RetryPause(w.attempts-1)))
+	t.timers.set(&w.entry.timer, t.now.Add(RetryPause(w.attempts-1)))
 }
 
 // checkResume ends a wait that has reached its deadline or its outage limit.
@@ -95,7 +95,7 @@ func (t *Table) checkResume(w *Waiter) {
 		t.timers.set(&w.timer, min(w.call.Deadline, t.nextOutageCheck(w)))
 		return
 	}
-	switch fault := w.claim.party.fault; {
+	switch fault := w.entry.party.fault; {
 	case fault != nil:
 		t.refuseResume(w, Unavailable, fault)
 	case t.outageEnds(w.key, w) || t.looksHung(w.call.Since, w):
@@ -106,12 +106,12 @@ func (t *Table) checkResume(w *Waiter) {
 }
 
 func (t *Table) admitParty(w *Waiter, stored string, until Time) {
-	k, c := w.key, w.claim
+	k, c := w.key, w.entry
 	// The store would not have the hold if it still had a holder that excludes it.
-	for h := k.holders.first; h != nil && !sameHold(h.claim, c); h = k.holders.first {
-		t.loseClaim(h.claim, NotHeld)
+	for h := k.holders.first; h != nil && !sameHold(h.entry, c); h = k.holders.first {
+		t.loseEntry(h.entry, NotHeld)
 	}
-	t.move(c, owned)
+	t.setEntryState(c, owned)
 	c.lease, c.party.stored = lease{until: until}, stored
 	t.emit(Effect{Kind: Attempted, Waiter: w, Holder: stored})
 	t.resuming--
@@ -130,7 +130,7 @@ func (t *Table) refuseResume(w *Waiter, reason Reason, err error) {
 }
 
 func (t *Table) closeResumes() {
-	for _, c := range inOrder(t.claims) {
+	for _, c := range inOrder(t.entries) {
 		if w := c.waiter; w != nil && w.state == Resuming {
 			t.refuseResume(w, Closed, nil)
 		}

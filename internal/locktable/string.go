@@ -8,7 +8,7 @@ import (
 // String prints each key with its holders, its waiters, and the claims that have no waiter.
 func (t *Table) String() string {
 	var b strings.Builder
-	claims := inOrder(t.claims)
+	claims := inOrder(t.entries)
 	for _, k := range inOrder(t.keys) {
 		fmt.Fprintf(&b, "%s: %v", k.name, k.phase())
 		if at := t.nextPoll(k); at != Never {
@@ -16,13 +16,13 @@ func (t *Table) String() string {
 		}
 		b.WriteByte('\n')
 		for h := range k.holders.all() {
-			fmt.Fprintf(&b, "  %v: holding until %v\n", h.call.Caller, h.claim.until)
+			fmt.Fprintf(&b, "  %v: holding until %v\n", h.call.Caller, h.entry.until)
 		}
 		for _, l := range [...]*list{&k.queue, &k.skipped} {
 			for w := range l.all() {
 				state := unsent
-				if w.claim != nil {
-					state = w.claim.state
+				if w.entry != nil {
+					state = w.entry.state
 				}
 				fmt.Fprintf(&b, "  %v: %v, %v\n", w.call.Caller, w.state, state)
 			}

@@ -30,13 +30,13 @@ type cleanup struct {
 // suspect takes in that the store has, or may have, a value for so long. It
 // returns the value's claim, which it makes and sweeps if there was none, or nil
 // if there is no room for one more.
-func (t *Table) suspect(name, value string, life time.Duration) *claim {
-	c := t.findClaim(name, value)
+func (t *Table) suspect(name, value string, life time.Duration) *entry {
+	c := t.findEntry(name, value)
 	switch {
-	case c == nil && (t.cleanups >= maxSweeps || t.claims[wire.ClaimID(value)] != nil):
+	case c == nil && (t.cleanups >= maxSweeps || t.entries[wire.ClaimID(value)] != nil):
 		return nil
 	case c == nil:
-		c = t.newClaim(t.keyFor(name), value, wire.Exclusive)
+		c = t.newEntry(t.keyFor(name), value, wire.Exclusive)
 		c.offers++
 		t.startSweep(c, life)
 		t.hurry(c.key)
@@ -56,17 +56,17 @@ func (t *Table) sweepDeadline(life time.Duration) Time {
 	return t.now.Add(max(life, leastSweepLife))
 }
 
-func (t *Table) startSweep(c *claim, life time.Duration) {
+func (t *Table) startSweep(c *entry, life time.Duration) {
 	if t.cleanups >= maxSweeps {
-		t.move(c, gone)
+		t.setEntryState(c, gone)
 		return
 	}
-	t.move(c, sweeping)
+	t.setEntryState(c, sweeping)
 	c.cleanup = cleanup{giveUpAt: t.sweepDeadline(life)}
 	t.queueSweep(c)
 }
 
-func (t *Table) queueSweep(c *claim) {
+func (t *Table) queueSweep(c *entry) {
 	t.timers.set(&c.timer, Never)
 	c.key.unswept = append(c.key.unswept, c)
 	t.mark(c.key)
@@ -93,7 +93,7 @@ func (t *Table) sendSweeps(k *key) {
 
 // sweepSpeaks reports whether the sweep of c is to carry the key's line. If it only
 // withdrew the ticket, another locker could pass this one before the next poll.
-func (t *Table) sweepSpeaks(k *key, c *claim) bool {
+func (t *Table) sweepSpeaks(k *key, c *entry) bool {
 	var line []wire.Ticket
 	if k.asking != nil {
 		line = k.asking.request.Line
@@ -112,7 +112,7 @@ func (t *Table) sweepSpeaks(k *key, c *claim) bool {
 
 // sweepEnded takes in the outcome of any release, first or repeated.
 func (t *Table) sweepEnded(f *flight, o *wire.Outcome) {
-	c := f.claim
+	c := f.entry
 	if c.party != nil {
 		t.partyLeft(f, o)
 	}
@@ -125,7 +125,7 @@ func (t *Table) sweepEnded(f *flight, o *wire.Outcome) {
 	}
 	lastTry := t.closed && f.purpose == forSweep || t.now >= c.giveUpAt || t.cleanups > maxSweeps
 	if lastTry || o.Fault == wire.Permanent || c.offers == 0 {
-		t.move(c, gone)
+		t.setEntryState(c, gone)
 		return
 	}
 	pause := time.Duration(0)
@@ -136,14 +136,14 @@ func (t *Table) sweepEnded(f *flight, o *wire.Outcome) {
 	t.timers.set(&c.timer, t.now.Add(pause))
 }
 
-func (t *Table) sweepAnswered(c *claim, o *wire.Outcome) {
+func (t *Table) sweepAnswered(c *entry, o *wire.Outcome) {
 	// The store is back after failing for a while, so the other sweeps need not sit out their pauses.
 	if c.tries > 1 && t.now.Sub(t.recovered) > time.Second {
 		t.recovered = t.now
 		t.hurrySweeps()
 	}
 	if !c.sweepAgain {
-		t.move(c, gone)
+		t.setEntryState(c, gone)
 		return
 	}
 	// A slow answer may be that of a server which has just woken, and has yet to
@@ -154,8 +154,8 @@ func (t *Table) sweepAnswered(c *claim, o *wire.Outcome) {
 
 // hurrySweeps brings forward every sweep that is waiting to be tried again.
 func (t *Table) hurrySweeps() {
-	pausing := make(map[string]*claim) // so as not to sort the claims of every holder too
-	for id, c := range t.claims {
+	pausing := make(map[string]*entry) // so as not to sort the claims of every holder too
+	for id, c := range t.entries {
 		if c.pausing() {
 			pausing[id] = c
 		}
@@ -166,12 +166,12 @@ func (t *Table) hurrySweeps() {
 }
 
 // pausing reports whether the claim's sweep is waiting to be tried again.
-func (c *claim) pausing() bool { return c.state == sweeping && c.timer.due() != Never }
+func (c *entry) pausing() bool { return c.state == sweeping && c.timer.due() != Never }
 
 // sweepHolder brings a sweep forward when its value turns out to be what blocks the queue.
 func (t *Table) sweepHolder(k *key, holder string) {
-	if k.claims > 1 && holder != "" {
-		if c := t.findClaim(k.name, holder); c != nil && c.pausing() {
+	if k.entries > 1 && holder != "" {
+		if c := t.findEntry(k.name, holder); c != nil && c.pausing() {
 			t.queueSweep(c)
 		}
 	}

@@ -15,7 +15,7 @@ type Table struct {
 	closed bool
 
 	keys    map[string]*key    // only those in use
-	claims  map[string]*claim  // those that the store may have, by wire.ClaimID
+	entries map[string]*entry  // those that the store may have, by wire.ClaimID
 	flights map[uint64]*flight // requests that are neither answered nor overdue
 	shards  map[string]*shard  // servers that a caller with an outage limit has used lately
 	timers  timers
@@ -47,7 +47,7 @@ func New(cfg Config) *Table {
 		cfg:       cfg,
 		jitter:    rand.New(rand.NewPCG(cfg.Seed, 0)),
 		keys:      make(map[string]*key),
-		claims:    make(map[string]*claim),
+		entries:   make(map[string]*entry),
 		flights:   make(map[uint64]*flight),
 		shards:    make(map[string]*shard),
 		holdTimes: make(map[string]time.Duration),
@@ -135,7 +135,7 @@ func (t *Table) Waiters() iter.Seq[*Waiter] {
 }
 
 // inOrder returns a map's values by key, so that no effect depends on Go's random map order.
-func inOrder[V *key | *claim](m map[string]V) []V {
+func inOrder[V *key | *entry](m map[string]V) []V {
 	values := make([]V, 0, len(m))
 	for _, name := range slices.Sorted(maps.Keys(m)) {
 		values = append(values, m[name])

@@ -10,12 +10,12 @@ import (
 // Verify returns an error if the table breaks one of its invariants, or a cached
 // count is wrong. It walks the whole table, and is for tests to call after each step.
 func (t *Table) Verify() error {
-	v := verifier{Table: t, claimsOf: make(map[*key]int)}
+	v := verifier{Table: t, entriesOf: make(map[*key]int)}
 	v.check(t.broken == nil, "%v", t.broken)
 	v.check(len(t.marked) == 0, "keys are left unsettled")
 	v.check(t.armed <= t.timers.next(), "the driver's timer is set for %v, and the next is due at %v", t.armed, t.timers.next())
-	for _, c := range t.claims {
-		v.claim(c)
+	for _, c := range t.entries {
+		v.entry(c)
 	}
 	for _, k := range t.keys {
 		v.key(k)
@@ -35,7 +35,7 @@ func (t *Table) Verify() error {
 type verifier struct {
 	*Table
 	faults                                    []error
-	claimsOf                                  map[*key]int
+	entriesOf                                 map[*key]int
 	waiters, keysWaitedFor, holders, cleaning int
 	resumers                                  int
 }
@@ -46,15 +46,15 @@ func (v *verifier) check(ok bool, format string, args ...any) {
 	}
 }
 
-func (v *verifier) claim(c *claim) {
-	v.claimsOf[c.key]++
+func (v *verifier) entry(c *entry) {
+	v.entriesOf[c.key]++
 	if c.cleaning() {
 		v.cleaning++
 	}
 	w := c.waiter
 	v.check(c.key != nil && v.keys[c.key.name] == c.key, "the key of %s has left the table", c.value)
-	v.check(v.claims[wire.ClaimID(c.value)] == c, "%s is listed under another value", c.value)
-	v.check(w == nil || w.claim == c && w.key == c.key, "%s and its waiter disagree", c.value)
+	v.check(v.entries[wire.ClaimID(c.value)] == c, "%s is listed under another value", c.value)
+	v.check(w == nil || w.entry == c && w.key == c.key, "%s and its waiter disagree", c.value)
 	switch c.state {
 	case unsent, maybeStored:
 		if w != nil && w.state == Resuming {
@@ -67,7 +67,7 @@ func (v *verifier) claim(c *claim) {
 	case owned:
 		v.check(w != nil && w.state == Holding, "%s is owned with no holder", c.value)
 		v.check(c.timer.due() <= c.until, "the lease of %s could end unnoticed", c.value)
-	case kept:
+	case aborted:
 		v.check(w == nil && v.closed, "%s is kept, but was not aborted", c.value)
 	case releasing, sweeping:
 		v.check(w == nil, "%s is being removed while it is wanted", c.value)
@@ -76,14 +76,14 @@ func (v *verifier) claim(c *claim) {
 		v.check(false, "%s is gone but still listed", c.value)
 	}
 	for w := range c.finishers.all() {
-		v.check(w.state == Releasing && w.claim == c, "%v is among the finishers of %s, and is %v", w.call.Caller, c.value, w.state)
+		v.check(w.state == Releasing && w.entry == c, "%v is among the finishers of %s, and is %v", w.call.Caller, c.value, w.state)
 		v.check(c.state == releasing || w.timer.due() != Never, "the release of %v could last for ever", w.call.Caller)
 	}
 }
 
-func (v *verifier) inFlight(c *claim, verb wire.Verb) bool {
+func (v *verifier) inFlight(c *entry, verb wire.Verb) bool {
 	for _, f := range v.flights {
-		if f.claim == c && f.request.Verb == verb {
+		if f.entry == c && f.request.Verb == verb {
 			return true
 		}
 	}
@@ -91,8 +91,8 @@ func (v *verifier) inFlight(c *claim, verb wire.Verb) bool {
 }
 
 func (v *verifier) key(k *key) {
-	v.check(k.waiting()+k.holders.len+k.claims > 0, "%s is unused but still listed", k.name)
-	v.check(k.claims == v.claimsOf[k], "%s has %d claims and counts %d", k.name, v.claimsOf[k], k.claims)
+	v.check(k.waiting()+k.holders.len+k.entries > 0, "%s is unused but still listed", k.name)
+	v.check(k.entries == v.entriesOf[k], "%s has %d claims and counts %d", k.name, v.entriesOf[k], k.entries)
 	v.check(!k.marked && len(k.unswept) == 0, "%s is left unsettled", k.name)
 	v.check(k.asking == nil || v.flights[k.asking.request.ID] == k.asking, "%s awaits a request that has ended", k.name)
 	v.check(k.skipped.len == 0 || k.queue.len > 0, "%s skips waiters for nobody", k.name)
@@ -102,8 +102,8 @@ func (v *verifier) key(k *key) {
 	v.queue(k)
 	for h := range k.holders.all() {
 		v.holders++
-		v.check(h.state == Holding && h.key == k && h.claim.state == owned, "%v is among the holders of %s, and is %v", h.call.Caller, k.name, h.state)
-		v.check(h == k.holders.first || sameHold(h.claim, k.holders.first.claim) || h.spec().Mode.Mixes(k.holders.first.spec().Mode), "holders of %s exclude each other", k.name)
+		v.check(h.state == Holding && h.key == k && h.entry.state == owned, "%v is among the holders of %s, and is %v", h.call.Caller, k.name, h.state)
+		v.check(h == k.holders.first || sameHold(h.entry, k.holders.first.entry) || h.spec().Mode.Mixes(k.holders.first.spec().Mode), "holders of %s exclude each other", k.name)
 	}
 }
 

@@ -83,7 +83,7 @@ type Waiter struct {
 	entered Time
 
 	key        *key   // while it waits or holds
-	claim      *claim // from when it is first offered to the store
+	entry      *entry // from when it is first offered to the store
 	prev, next *Waiter
 	timer      timer // waiting: its deadline. Holding: its slow threshold. Releasing after a relay: its time limit
 
@@ -133,7 +133,7 @@ func (w *Waiter) Validity(now Time) time.Duration {
 	if w.state != Holding {
 		return 0
 	}
-	return max(w.claim.until.Sub(now), 0)
+	return max(w.entry.until.Sub(now), 0)
 }
 
 func (w *Waiter) spec() *Spec { return w.call.Spec }
