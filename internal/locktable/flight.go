@@ -22,8 +22,8 @@ const (
 	forResume                  // resume.go
 )
 
-// A flight is a request that is neither answered nor overdue.
-type flight struct {
+// A pendingRequest is a request that is neither answered nor overdue.
+type pendingRequest struct {
 	request wire.Request
 	room    [1]wire.Ticket // for a line of one, which is the commonest
 	purpose purpose
@@ -35,19 +35,19 @@ type flight struct {
 	shard    *shard
 }
 
-// newFlight starts a request. The caller fills it in, and then calls send.
-func (t *Table) newFlight(p purpose, verb wire.Verb, name string) *flight {
+// newRequest starts a request. The caller fills it in, and then calls send.
+func (t *Table) newRequest(p purpose, verb wire.Verb, name string) *pendingRequest {
 	t.lastID++
 	t.lastStamp = max(t.now, t.lastStamp+1)
-	f := &flight{purpose: p, request: wire.Request{ID: t.lastID, Verb: verb, Key: name, Stamp: t.lastStamp}}
+	f := &pendingRequest{purpose: p, request: wire.Request{ID: t.lastID, Verb: verb, Key: name, Stamp: t.lastStamp}}
 	f.timer.owner = f
 	return f
 }
 
-func (t *Table) send(f *flight, s *shard) {
+func (t *Table) send(f *pendingRequest, s *shard) {
 	f.shard = s
 	t.awaitShard(s)
-	t.flights[f.request.ID] = f
+	t.pending[f.request.ID] = f
 	t.timers.set(&f.timer, t.now.Add(t.cfg.CommandTimeout))
 	t.emit(Effect{Kind: Send, Request: &f.request})
 }
@@ -55,14 +55,14 @@ func (t *Table) send(f *flight, s *shard) {
 // fire gives up on a request. Its real outcome still comes, whenever the client
 // lets go of it, and only then are its values swept: a sweep that was sent any
 // sooner could be overtaken by it.
-func (f *flight) fire(t *Table) {
-	t.land(f, &wire.Outcome{Request: &f.request, Delivery: wire.Unknown, Fault: wire.Transient, Err: wire.ErrNoAnswer})
+func (f *pendingRequest) fire(t *Table) {
+	t.requestEnded(f, &wire.Outcome{Request: &f.request, Delivery: wire.Unknown, Fault: wire.Transient, Err: wire.ErrNoAnswer})
 }
 
 // outcome first takes in what the outcome says about values, which is true
 // however late it comes, and then tells whoever still waits for the request.
 func (t *Table) outcome(o *wire.Outcome) {
-	f := t.flights[o.Request.ID]
+	f := t.pending[o.Request.ID]
 	if o.Request.Verb == wire.Takeover && o.Held {
 		t.tookOver(f, o.Request)
 	}
@@ -73,12 +73,12 @@ func (t *Table) outcome(o *wire.Outcome) {
 		}
 	}
 	if f != nil {
-		t.land(f, o)
+		t.requestEnded(f, o)
 	}
 }
 
-func (t *Table) land(f *flight, o *wire.Outcome) {
-	delete(t.flights, f.request.ID)
+func (t *Table) requestEnded(f *pendingRequest, o *wire.Outcome) {
+	delete(t.pending, f.request.ID)
 	t.timers.set(&f.timer, Never)
 	t.hearShard(f.shard, o)
 	switch f.purpose {
@@ -95,12 +95,12 @@ func (t *Table) land(f *flight, o *wire.Outcome) {
 	}
 	switch k := t.keys[f.request.Key]; {
 	case k == nil:
-	case k.asking == f:
+	case k.pending == f:
 		t.lineEnded(k, f, o)
-	case k.asking != nil && o.Fault == wire.NoFault && len(f.request.Line) > 0:
+	case k.pending != nil && o.Fault == wire.NoFault && len(f.request.Line) > 0:
 		// Its line was superseded. Under overload every one may be, and the server must not pass for silent.
 		k.view.note(o, t.now)
-		k.view.silentSince = k.asking.request.Stamp
+		k.view.silentSince = k.pending.request.Stamp
 	}
 }
 

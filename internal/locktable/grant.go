@@ -50,7 +50,7 @@ func (t *Table) granted(name string, g wire.Grant, o *wire.Outcome) verdict {
 		t.confirm(w)
 		// The lock stands idle until it is confirmed, so that does not wait for a request that came too soon.
 		if o == nil && w == k.queue.first && c.mode == wire.Exclusive {
-			t.await(k, nil)
+			t.pausePollsFor(k, nil)
 		}
 	case w.state == Confirming:
 		t.become(w, Queued)
@@ -141,7 +141,7 @@ func (t *Table) admit(w *Waiter, g wire.Grant, o *wire.Outcome) {
 // startHold makes a waiter the holder of its claim, which is owned.
 func (t *Table) startHold(w *Waiter) {
 	k, c := w.key, w.entry
-	t.reportAttempt(k.asking, w, OK, nil, c.value)
+	t.reportAttempt(k.pending, w, OK, nil, c.value)
 	if w.state == TakingOver {
 		t.emit(Effect{Kind: Attempted, Waiter: w, Holder: c.value})
 	}
@@ -159,7 +159,7 @@ func (t *Table) seat(w *Waiter, value string) {
 	t.startClocks(w)
 	t.seeHolder(k, value)
 	t.emit(Effect{Kind: Admit, Waiter: w})
-	if k.queue.first != nil && (w.spec().exclusive() || k.asking == nil) {
+	if k.queue.first != nil && (w.spec().exclusive() || k.pending == nil) {
 		t.hurry(k)
 	}
 	if w.spec().exclusive() {

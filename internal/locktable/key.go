@@ -25,10 +25,10 @@ type key struct {
 	entries   int
 	unswept   []*entry // to be swept at the end of this step
 
-	asking *flight // the request that speaks for the queue, while it is in flight
-	due    Time    // when the store must next hear the line, or Never
-	timer  timer
-	marked bool // it is in Table.marked
+	pending *pendingRequest // the request that speaks for the queue, while it is in flight
+	due     Time            // when the store must next hear the line, or Never
+	timer   timer
+	marked  bool // it is in Table.marked
 
 	view  view
 	load  load
@@ -51,7 +51,7 @@ func (p phase) String() string {
 
 func (k *key) phase() phase {
 	switch {
-	case k.asking != nil:
+	case k.pending != nil:
 		return inFlight
 	case k.queue.first == nil:
 		return idle
@@ -157,10 +157,10 @@ func (t *Table) vacate(k *key) {
 	k.due, k.view, k.load = Never, view{}, load{}
 	// A newcomer waits for a release, which it would only overtake and be refused.
 	// It need not wait for a request on behalf of callers who have all gone.
-	if f := k.asking; f != nil && len(f.request.Line) == 0 {
+	if f := k.pending; f != nil && len(f.request.Line) == 0 {
 		k.view.silentSince = f.request.Stamp
 	} else {
-		k.asking = nil
+		k.pending = nil
 	}
 	if k.entries == 0 {
 		delete(t.keys, k.name)

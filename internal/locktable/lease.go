@@ -10,9 +10,9 @@ const (
 	// raiseAfter spares brief holds the request that raises a short lease.
 	raiseAfter      = 20 * time.Millisecond
 	minRenewalPause = 5 * time.Millisecond
-	// With busyFlights requests unanswered, renewals that can wait do, for up to busyPause at
+	// With manyPending requests unanswered, renewals that can wait do, for up to busyPause at
 	// a time. Otherwise a stalled store would have one in memory for every holder.
-	busyFlights = 4096
+	manyPending = 4096
 	busyPause   = 500 * time.Millisecond
 	// maxNamespaces bounds Table.holdTimes.
 	maxNamespaces = 1000
@@ -129,7 +129,7 @@ func (t *Table) tendLease(c *entry) {
 	if !t.holds(w) {
 		return
 	}
-	if spare := c.until.Sub(t.now) - w.spec().TTL/2; len(t.flights) >= busyFlights && spare > 0 {
+	if spare := c.until.Sub(t.now) - w.spec().TTL/2; len(t.pending) >= manyPending && spare > 0 {
 		c.renewAt = t.now.Add(min(spare, 1+time.Duration(t.jitter.Int64N(int64(busyPause)))))
 		t.timers.set(&c.timer, c.renewAt)
 		return
@@ -168,12 +168,12 @@ func (w *Waiter) ending() Reason {
 	return Released
 }
 
-func (t *Table) newExtension(p purpose, c *entry, ttl time.Duration) *flight {
+func (t *Table) newExtension(p purpose, c *entry, ttl time.Duration) *pendingRequest {
 	verb := wire.Extend
 	if c.run != nil {
 		verb, c.run.longestTTL = wire.Swap, max(c.run.longestTTL, ttl)
 	}
-	f := t.newFlight(p, verb, c.key.name)
+	f := t.newRequest(p, verb, c.key.name)
 	f.entry, f.waiter = c, c.waiter
 	f.request.Value, f.request.Mode, f.request.TTL = c.value, c.mode, ttl
 	t.nameParty(f, c)
@@ -181,7 +181,7 @@ func (t *Table) newExtension(p purpose, c *entry, ttl time.Duration) *flight {
 }
 
 // extensionEnded takes in the outcome of any request that raises or checks a lease.
-func (t *Table) extensionEnded(f *flight, o *wire.Outcome) {
+func (t *Table) extensionEnded(f *pendingRequest, o *wire.Outcome) {
 	if t.partyExtended(f, o) {
 		return
 	}

@@ -17,7 +17,7 @@ const (
 // speak makes f the request that speaks for the key's queue. Its line is the
 // waiters that could enter next, together, and one behind them to keep the
 // locker's place. It supersedes a request in flight, since its stamp is later.
-func (t *Table) speak(k *key, f *flight) {
+func (t *Table) speak(k *key, f *pendingRequest) {
 	t.skipDoomed(k)
 	r := &f.request
 	r.Filing, r.Life, r.Line = wire.Replace, t.ticketLife(), f.room[:0]
@@ -33,7 +33,7 @@ func (t *Table) speak(k *key, f *flight) {
 		t.nameGroup(k, f, lead)
 	}
 	if len(r.Line) > 0 {
-		t.await(k, f)
+		t.pausePollsFor(k, f)
 	}
 	if len(r.Line) > 0 || k.queue.first == nil { // or only bargers wait, and they poll for themselves
 		k.due = Never
@@ -49,23 +49,23 @@ func (k *key) lead() *Waiter {
 	return w
 }
 
-func (f *flight) names(w *Waiter) bool {
+func (f *pendingRequest) names(w *Waiter) bool {
 	return slices.ContainsFunc(f.request.Line, func(t wire.Ticket) bool { return t.Value == w.call.Value })
 }
 
-// await holds back the key's polls until f has ended, in place of the request that did.
-func (t *Table) await(k *key, f *flight) {
-	if old := k.asking; old != nil {
+// pausePollsFor holds back the key's polls until f has ended, in place of the request that did.
+func (t *Table) pausePollsFor(k *key, f *pendingRequest) {
+	if old := k.pending; old != nil {
 		t.reportAttempt(old, old.waiter, Cancelled, nil, "")
 	}
-	k.asking = f
+	k.pending = f
 	if f != nil && k.view.silentSince == 0 {
 		k.view.silentSince = t.now
 	}
 }
 
 // nameGroup names lead and the waiters of its mode that follow it.
-func (t *Table) nameGroup(k *key, f *flight, lead *Waiter) {
+func (t *Table) nameGroup(k *key, f *pendingRequest, lead *Waiter) {
 	mode, room := lead.spec().Mode, maxLine
 	if mode != wire.Shared {
 		room = min(int(mode), maxLine, max(2*k.view.granted, minLine))
@@ -94,7 +94,7 @@ func (t *Table) nameGroup(k *key, f *flight, lead *Waiter) {
 }
 
 // name adds a waiter to the line of f.
-func (t *Table) name(f *flight, w *Waiter, flags wire.Flags) {
+func (t *Table) name(f *pendingRequest, w *Waiter, flags wire.Flags) {
 	s, c, v := w.spec(), t.entryFor(w), &w.key.view
 	if s.Fenced {
 		flags |= wire.Fenced
@@ -124,8 +124,8 @@ func (t *Table) name(f *flight, w *Waiter, flags wire.Flags) {
 // lineEnded takes in the outcome of the request that spoke for the queue. Its
 // grants have been dealt with, so the waiters that it named and that are still
 // queued did not get the lock.
-func (t *Table) lineEnded(k *key, f *flight, o *wire.Outcome) {
-	k.asking = nil
+func (t *Table) lineEnded(k *key, f *pendingRequest, o *wire.Outcome) {
+	k.pending = nil
 	t.mark(k)
 	wasUnheard := k.view.contact == unheard
 	k.view.note(o, t.now)
@@ -165,7 +165,7 @@ func (t *Table) lineEnded(k *key, f *flight, o *wire.Outcome) {
 
 // blocked reports whether the answer says that the key's first waiter must wait,
 // and so that nothing is gained by asking again at once.
-func (t *Table) blocked(k *key, f *flight, o *wire.Outcome) bool {
+func (t *Table) blocked(k *key, f *pendingRequest, o *wire.Outcome) bool {
 	w := k.queue.first
 	if w == nil || w.state == TakingOver || w.state == Confirming && w.entered >= f.request.Stamp {
 		return false // a grant has overtaken this answer
@@ -185,7 +185,7 @@ func (t *Table) blocked(k *key, f *flight, o *wire.Outcome) bool {
 	return true
 }
 
-func (t *Table) lineFailed(k *key, f *flight, poller *Waiter, fault wire.Fault) {
+func (t *Table) lineFailed(k *key, f *pendingRequest, poller *Waiter, fault wire.Fault) {
 	switch {
 	case k.queue.first == nil:
 	case f.purpose != forPoll:
@@ -198,7 +198,7 @@ func (t *Table) lineFailed(k *key, f *flight, poller *Waiter, fault wire.Fault) 
 }
 
 // reportAttempt emits the end of w's attempt, if f is one and that is still owed.
-func (t *Table) reportAttempt(f *flight, w *Waiter, reason Reason, err error, holder string) {
+func (t *Table) reportAttempt(f *pendingRequest, w *Waiter, reason Reason, err error, holder string) {
 	if f != nil && w != nil && f.waiter == w {
 		f.waiter = nil
 		t.emit(Effect{Kind: Attempted, Waiter: w, Reason: reason, Err: err, Holder: holder})

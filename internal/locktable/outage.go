@@ -93,7 +93,7 @@ func (s *shard) fire(t *Table) {
 	case s.failingSince == 0:
 		t.timers.set(&s.timer, s.watchedAt.Add(shardLife))
 	default:
-		t.send(t.newFlight(forProbe, wire.Probe, s.key), s)
+		t.send(t.newRequest(forProbe, wire.Probe, s.key), s)
 		t.timers.set(&s.timer, t.now.Add(probeEvery))
 	}
 }

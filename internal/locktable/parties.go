@@ -48,7 +48,7 @@ func (w *Waiter) Lent() bool {
 }
 
 // nameParty makes f a request of the claim's party, if it has one.
-func (t *Table) nameParty(f *flight, c *entry) {
+func (t *Table) nameParty(f *pendingRequest, c *entry) {
 	p, r := c.party, &f.request
 	if p == nil {
 		return
@@ -72,7 +72,7 @@ func (p *party) parkingID() string { return p.id + "/" + strconv.Itoa(p.parkings
 // partyExtended comes before extensionEnded, and reports whether that has been put off.
 // A request that was sent under the plain value finds that value gone if the founding
 // has overtaken it. That is no loss, so it is sent again as the party's.
-func (t *Table) partyExtended(f *flight, o *wire.Outcome) (resent bool) {
+func (t *Table) partyExtended(f *pendingRequest, o *wire.Outcome) (resent bool) {
 	c, sent := f.entry, f.request.Party
 	switch {
 	case c.party == nil || o.Fault != wire.NoFault || c.state != owned || !t.holds(c.waiter):
@@ -105,7 +105,7 @@ func (t *Table) prepareDeparture(w *Waiter, keepParking bool) {
 // partyLeft takes in the outcome of a party's release, first or repeated, for the
 // holder that waits for it. A release that the store turned down, as it does while
 // a slot migrates, is repeated by the sweep, and the holder waits one command timeout.
-func (t *Table) partyLeft(f *flight, o *wire.Outcome) {
+func (t *Table) partyLeft(f *pendingRequest, o *wire.Outcome) {
 	for w := range f.entry.finishers.all() {
 		parks := f.request.Party.Parking != ""
 		switch {

@@ -25,7 +25,7 @@ func (t *Table) poll(k *key) {
 		t.clearPlaceholder(k)
 		return
 	}
-	f := t.newFlight(forPoll, wire.Claim, k.name)
+	f := t.newRequest(forPoll, wire.Claim, k.name)
 	r, s := &f.request, first.spec()
 	r.Priority = wire.Normal
 	if first.state == Blocked {
@@ -49,7 +49,7 @@ func (t *Table) poll(k *key) {
 // clearPlaceholder tells the store that nobody waits here. After a shared or
 // limited grant by message, it holds later waiters back until it hears.
 func (t *Table) clearPlaceholder(k *key) {
-	f := t.newFlight(forPoll, wire.Release, k.name)
+	f := t.newRequest(forPoll, wire.Release, k.name)
 	f.request.Value = wire.NoValue
 	t.speak(k, f)
 	t.send(f, k.shard)

@@ -162,7 +162,7 @@ func (t *Table) looksHung(since Time, w *Waiter) bool {
 	if t.now.Sub(since) >= MinSilence {
 		return true
 	}
-	for _, f := range t.flights {
+	for _, f := range t.pending {
 		if t.now.Sub(f.request.Stamp) >= MinSilence {
 			return true
 		}
@@ -186,7 +186,7 @@ func (t *Table) cancel(w *Waiter) {
 // it is swept, which withdraws its ticket and passes on a grant that crossed.
 func (t *Table) refuse(w *Waiter, reason Reason, err error) {
 	k := w.key
-	t.reportAttempt(k.asking, w, Cancelled, nil, "")
+	t.reportAttempt(k.pending, w, Cancelled, nil, "")
 	if w == k.queue.first || w.prev != nil && w.prev.spec().Barging && !w.spec().Barging { // it may have had the ticket
 		t.hurry(k)
 	}

@@ -25,7 +25,7 @@ type run struct {
 	// horizon is a time before which no waiter of another locker arrived.
 	horizon  Time
 	heardAt  Time // when the store last confirmed the claim, or 0 after a fault
-	swapping *flight
+	swapping *pendingRequest
 	// longestTTL is the most that a holder has asked to extend the lease to. The store
 	// never shortens a lease, so a successor with a shorter TTL must not inherit it.
 	longestTTL time.Duration
@@ -99,7 +99,7 @@ func (t *Table) swap(c *entry) {
 }
 
 // swapEnded takes in the outcome of any extension of a run, after its lease has.
-func (t *Table) swapEnded(f *flight, o *wire.Outcome) {
+func (t *Table) swapEnded(f *pendingRequest, o *wire.Outcome) {
 	c, r := f.entry, f.entry.run
 	if r.swapping == f {
 		r.swapping = nil

@@ -68,17 +68,17 @@ func (t *Table) sendRelease(c *entry, restUntil Time) {
 	// Readers free the lock only together, so only the last one here carries it. A
 	// limited holder frees a seat, but one line in flight will fill all that are free.
 	last := k.holders.len == 0
-	if last && k.view.ticketed || k.queue.first != nil && (last || c.mode > wire.Exclusive && k.asking == nil) {
+	if last && k.view.ticketed || k.queue.first != nil && (last || c.mode > wire.Exclusive && k.pending == nil) {
 		t.speak(k, f)
 	}
-	if last && c.mode == wire.Exclusive && k.asking != f {
-		t.await(k, f)
+	if last && c.mode == wire.Exclusive && k.pending != f {
+		t.pausePollsFor(k, f)
 	}
 	t.send(f, k.shard)
 }
 
-func (t *Table) newRelease(p purpose, c *entry) *flight {
-	f := t.newFlight(p, wire.Release, c.key.name)
+func (t *Table) newRelease(p purpose, c *entry) *pendingRequest {
+	f := t.newRequest(p, wire.Release, c.key.name)
 	f.entry = c
 	f.request.Value, f.request.Mode = c.value, c.mode
 	f.request.Rest = max(c.restUntil.Sub(t.now), 0)
@@ -86,7 +86,7 @@ func (t *Table) newRelease(p purpose, c *entry) *flight {
 	return f
 }
 
-func (t *Table) releaseEnded(f *flight, o *wire.Outcome) {
+func (t *Table) releaseEnded(f *pendingRequest, o *wire.Outcome) {
 	if f.entry.party == nil { // or sweepEnded answers its holder, since that may wait for a later try
 		t.finishAll(f.entry, o)
 	}

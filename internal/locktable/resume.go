@@ -43,14 +43,14 @@ func (t *Table) askToResume(c *entry) {
 	w := c.waiter
 	w.attempts++
 	t.offer(c)
-	f := t.newFlight(forResume, wire.Resume, c.key.name)
+	f := t.newRequest(forResume, wire.Resume, c.key.name)
 	f.entry, f.waiter = c, w
 	f.request.Mode, f.request.TTL, f.request.Priority = wire.Exclusive, w.spec().TTL, wire.Normal
 	t.nameParty(f, c)
 	t.send(f, c.key.shard)
 }
 
-func (t *Table) resumeEnded(f *flight, o *wire.Outcome) {
+func (t *Table) resumeEnded(f *pendingRequest, o *wire.Outcome) {
 	c, w := f.entry, f.waiter
 	if w.state != Resuming {
 		return // its claim is swept, and the store remembers that

@@ -95,8 +95,8 @@ func (t *Table) sendSweeps(k *key) {
 // withdrew the ticket, another locker could pass this one before the next poll.
 func (t *Table) sweepSpeaks(k *key, c *entry) bool {
 	var line []wire.Ticket
-	if k.asking != nil {
-		line = k.asking.request.Line
+	if k.pending != nil {
+		line = k.pending.request.Line
 	}
 	switch first := k.queue.first; {
 	case first == nil:
@@ -111,7 +111,7 @@ func (t *Table) sweepSpeaks(k *key, c *entry) bool {
 }
 
 // sweepEnded takes in the outcome of any release, first or repeated.
-func (t *Table) sweepEnded(f *flight, o *wire.Outcome) {
+func (t *Table) sweepEnded(f *pendingRequest, o *wire.Outcome) {
 	c := f.entry
 	if c.party != nil {
 		t.partyLeft(f, o)

@@ -14,10 +14,10 @@ type Table struct {
 	jitter *rand.Rand
 	closed bool
 
-	keys    map[string]*key    // only those in use
-	entries map[string]*entry  // those that the store may have, by wire.ClaimID
-	flights map[uint64]*flight // requests that are neither answered nor overdue
-	shards  map[string]*shard  // servers that a caller with an outage limit has used lately
+	keys    map[string]*key            // only those in use
+	entries map[string]*entry          // those that the store may have, by wire.ClaimID
+	pending map[uint64]*pendingRequest // requests that are neither answered nor overdue
+	shards  map[string]*shard          // servers that a caller with an outage limit has used lately
 	timers  timers
 	armed   Time // when the driver's timer is due, or Never
 
@@ -48,7 +48,7 @@ func New(cfg Config) *Table {
 		jitter:    rand.New(rand.NewPCG(cfg.Seed, 0)),
 		keys:      make(map[string]*key),
 		entries:   make(map[string]*entry),
-		flights:   make(map[uint64]*flight),
+		pending:   make(map[uint64]*pendingRequest),
 		shards:    make(map[string]*shard),
 		holdTimes: make(map[string]time.Duration),
 		armed:     Never,

@@ -35,10 +35,10 @@ func (k *key) forgetTaker(w *Waiter) {
 func (t *Table) takeOver(w *Waiter) {
 	k := w.key
 	t.mark(k)
-	t.reportAttempt(k.asking, w, Cancelled, nil, "")
+	t.reportAttempt(k.pending, w, Cancelled, nil, "")
 	t.become(w, TakingOver)
 	w.attempts++
-	f := t.newFlight(forTakeover, wire.Takeover, k.name)
+	f := t.newRequest(forTakeover, wire.Takeover, k.name)
 	f.waiter = w
 	f.request.Value, f.request.Mode, f.request.Life = w.victim, wire.Exclusive, t.cfg.TicketTTL
 	t.name(f, w, wire.Whole|wire.Barging)
@@ -47,14 +47,14 @@ func (t *Table) takeOver(w *Waiter) {
 
 // tookOver stops a victim in this process before the grant starts its successor.
 // f is nil if the request was overdue.
-func (t *Table) tookOver(f *flight, r *wire.Request) {
+func (t *Table) tookOver(f *pendingRequest, r *wire.Request) {
 	t.evicted(r.Key, r.Value)
 	if f != nil {
 		t.emit(Effect{Kind: TookOver, Waiter: f.waiter, Holder: r.Value})
 	}
 }
 
-func (t *Table) takeoverEnded(f *flight, o *wire.Outcome) {
+func (t *Table) takeoverEnded(f *pendingRequest, o *wire.Outcome) {
 	w := f.waiter
 	if w.state != TakingOver {
 		return

@@ -20,7 +20,7 @@ func (t *Table) Verify() error {
 	for _, k := range t.keys {
 		v.key(k)
 	}
-	for id, f := range t.flights {
+	for id, f := range t.pending {
 		v.check(f.request.ID == id && f.timer.due() != Never, "request %d could be awaited for ever", id)
 	}
 	counted := [...]int{v.waiters, v.keysWaitedFor, v.holders, v.cleaning}
@@ -82,7 +82,7 @@ func (v *verifier) entry(c *entry) {
 }
 
 func (v *verifier) inFlight(c *entry, verb wire.Verb) bool {
-	for _, f := range v.flights {
+	for _, f := range v.pending {
 		if f.entry == c && f.request.Verb == verb {
 			return true
 		}
@@ -94,7 +94,7 @@ func (v *verifier) key(k *key) {
 	v.check(k.waiting()+k.holders.len+k.entries > 0, "%s is unused but still listed", k.name)
 	v.check(k.entries == v.entriesOf[k], "%s has %d claims and counts %d", k.name, v.entriesOf[k], k.entries)
 	v.check(!k.marked && len(k.unswept) == 0, "%s is left unsettled", k.name)
-	v.check(k.asking == nil || v.flights[k.asking.request.ID] == k.asking, "%s awaits a request that has ended", k.name)
+	v.check(k.pending == nil || v.pending[k.pending.request.ID] == k.pending, "%s awaits a request that has ended", k.name)
 	v.check(k.skipped.len == 0 || k.queue.len > 0, "%s skips waiters for nobody", k.name)
 	if k.phase() == backoff && k.queue.first.state != TakingOver {
 		v.check(k.timer.due() != Never, "%s has waiters and will never poll", k.name)
