@@ -24,10 +24,10 @@ const (
 
 // A pendingRequest is a request that is neither answered nor overdue.
 type pendingRequest struct {
-	request wire.Request
-	room    [1]wire.Ticket // for a line of one, which is the commonest
-	purpose purpose
-	timer   timer
+	request        wire.Request
+	firstCandidate [1]wire.Ticket // for a line of one, which is the commonest
+	purpose        purpose
+	timer          timer
 
 	entry    *entry  // what it releases or extends
 	waiter   *Waiter // whose attempt or question it is, until that has been reported
@@ -66,7 +66,7 @@ func (t *Table) outcome(o *wire.Outcome) {
 	if o.Request.Verb == wire.Takeover && o.Held {
 		t.tookOver(f, o.Request)
 	}
-	t.accountForLine(o)
+	t.accountForCandidates(o)
 	for _, g := range o.Grants {
 		if t.granted(o.Request.Key, g, o) == tooLate {
 			o.Fault, o.Err = wire.Transient, errTooLate
@@ -96,7 +96,7 @@ func (t *Table) requestEnded(f *pendingRequest, o *wire.Outcome) {
 	switch k := t.keys[f.request.Key]; {
 	case k == nil:
 	case k.pending == f:
-		t.lineEnded(k, f, o)
+		t.candidatesAnswered(k, f, o)
 	case k.pending != nil && o.Fault == wire.NoFault && len(f.request.Line) > 0:
 		// Its line was superseded. Under overload every one may be, and the server must not pass for silent.
 		k.view.note(o, t.now)
@@ -104,9 +104,9 @@ func (t *Table) requestEnded(f *pendingRequest, o *wire.Outcome) {
 	}
 }
 
-// accountForLine works out which of a line's values the store may now have,
+// accountForCandidates works out which of a line's values the store may now have,
 // besides those that it says it has granted.
-func (t *Table) accountForLine(o *wire.Outcome) {
+func (t *Table) accountForCandidates(o *wire.Outcome) {
 	r := o.Request
 	for _, ticket := range r.Line {
 		// A script that fails keeps its earlier writes, and a placeholder is filed without a word.

@@ -7,30 +7,30 @@ import (
 )
 
 const (
-	// maxLine bounds the shared or limited waiters that one request lets in.
-	maxLine = 128
-	// minLine is how many limited waiters a line has when the last one let in few.
+	// maxCandidates bounds the shared or limited waiters that one request lets in.
+	maxCandidates = 128
+	// minLimitedCandidates is how many limited waiters a line has when the last one let in few.
 	// The store reads every ticket of a line, however few seats are free.
-	minLine = 8
+	minLimitedCandidates = 8
 )
 
-// speak makes f the request that speaks for the key's queue. Its line is the
+// attachCandidates makes f the request that speaks for the key's queue. Its line is the
 // waiters that could enter next, together, and one behind them to keep the
 // locker's place. It supersedes a request in flight, since its stamp is later.
-func (t *Table) speak(k *key, f *pendingRequest) {
+func (t *Table) attachCandidates(k *key, f *pendingRequest) {
 	t.skipDoomed(k)
 	r := &f.request
-	r.Filing, r.Life, r.Line = wire.Replace, t.ticketLife(), f.room[:0]
+	r.Filing, r.Life, r.Line = wire.Replace, t.ticketLife(), f.firstCandidate[:0]
 
 	if w := f.waiter; w != nil && w.spec().Barging && w == k.queue.first { // a barger is named only in its own attempts
-		t.name(f, w, 0)
+		t.addCandidate(f, w, 0)
 	}
-	switch lead := k.lead(); {
+	switch lead := k.ticketOwner(); {
 	case lead == nil:
 	case lead.spec().exclusive():
-		t.name(f, lead, 0)
+		t.addCandidate(f, lead, 0)
 	default:
-		t.nameGroup(k, f, lead)
+		t.addGroupCandidates(k, f, lead)
 	}
 	if len(r.Line) > 0 {
 		t.pausePollsFor(k, f)
@@ -40,8 +40,8 @@ func (t *Table) speak(k *key, f *pendingRequest) {
 	}
 }
 
-// lead returns the waiter whose ticket stands for the queue: the first that does not barge.
-func (k *key) lead() *Waiter {
+// ticketOwner returns the waiter whose ticket stands for the queue: the first that does not barge.
+func (k *key) ticketOwner() *Waiter {
 	w := k.queue.first
 	for w != nil && w.spec().Barging {
 		w = w.next
@@ -49,7 +49,7 @@ func (k *key) lead() *Waiter {
 	return w
 }
 
-func (f *pendingRequest) names(w *Waiter) bool {
+func (f *pendingRequest) hasCandidate(w *Waiter) bool {
 	return slices.ContainsFunc(f.request.Line, func(t wire.Ticket) bool { return t.Value == w.call.Value })
 }
 
@@ -64,13 +64,13 @@ func (t *Table) pausePollsFor(k *key, f *pendingRequest) {
 	}
 }
 
-// nameGroup names lead and the waiters of its mode that follow it.
-func (t *Table) nameGroup(k *key, f *pendingRequest, lead *Waiter) {
-	mode, room := lead.spec().Mode, maxLine
+// addGroupCandidates names lead and the waiters of its mode that follow it.
+func (t *Table) addGroupCandidates(k *key, f *pendingRequest, lead *Waiter) {
+	mode, room := lead.spec().Mode, maxCandidates
 	if mode != wire.Shared {
-		room = min(int(mode), maxLine, max(2*k.view.granted, minLine))
+		room = min(int(mode), maxCandidates, max(2*k.view.granted, minLimitedCandidates))
 	}
-	if mode > minLine && k.queue.len > minLine {
+	if mode > minLimitedCandidates && k.queue.len > minLimitedCandidates {
 		// In strict order, lockers whose waiters alternate would fill one seat a round
 		// trip, however many are free. This lets each pass the other by that long.
 		f.request.Slack = 2 * k.view.trip
@@ -79,13 +79,13 @@ func (t *Table) nameGroup(k *key, f *pendingRequest, lead *Waiter) {
 		switch s := w.spec(); {
 		case s.Barging:
 		case s.Mode == mode && room > 0:
-			t.name(f, w, 0)
+			t.addCandidate(f, w, 0)
 			room--
 		case s.exclusive():
-			t.name(f, w, 0)
+			t.addCandidate(f, w, 0)
 			return
 		case s.Mode != wire.Shared || mode != wire.Shared:
-			t.name(f, w, wire.Placeholder)
+			t.addCandidate(f, w, wire.Placeholder)
 			return
 		case k.writers == 0:
 			return // readers need no place among readers, and the next line follows at once
@@ -93,8 +93,8 @@ func (t *Table) nameGroup(k *key, f *pendingRequest, lead *Waiter) {
 	}
 }
 
-// name adds a waiter to the line of f.
-func (t *Table) name(f *pendingRequest, w *Waiter, flags wire.Flags) {
+// addCandidate adds a waiter to the line of f.
+func (t *Table) addCandidate(f *pendingRequest, w *Waiter, flags wire.Flags) {
 	s, c, v := w.spec(), t.entryFor(w), &w.key.view
 	if s.Fenced {
 		flags |= wire.Fenced
@@ -121,10 +121,10 @@ func (t *Table) name(f *pendingRequest, w *Waiter, flags wire.Flags) {
 	f.request.Line = append(f.request.Line, wire.Ticket{Value: w.call.Value, TTL: ttl, Since: w.call.Since, Mode: s.Mode, Flags: flags})
 }
 
-// lineEnded takes in the outcome of the request that spoke for the queue. Its
+// candidatesAnswered takes in the outcome of the request that spoke for the queue. Its
 // grants have been dealt with, so the waiters that it named and that are still
 // queued did not get the lock.
-func (t *Table) lineEnded(k *key, f *pendingRequest, o *wire.Outcome) {
+func (t *Table) candidatesAnswered(k *key, f *pendingRequest, o *wire.Outcome) {
 	k.pending = nil
 	t.mark(k)
 	wasUnheard := k.view.contact == unheard
@@ -139,12 +139,12 @@ func (t *Table) lineEnded(k *key, f *pendingRequest, o *wire.Outcome) {
 	switch {
 	case o.Fault != wire.NoFault:
 		t.reportAttempt(f, poller, Unavailable, k.view.fault, "")
-		t.lineFailed(k, f, poller, o.Fault)
+		t.candidatesFailed(k, f, poller, o.Fault)
 	case t.blocked(k, f, o):
 		t.reportAttempt(f, poller, Locked, nil, o.Holder)
 		k.due = min(k.due, t.now.Add(t.pollPause(k, o)))
 		// Take the place again if the store has been heard at last, or a barger's refusal hides a change behind it.
-		if lead := k.lead(); wasUnheard && f.purpose == forPoll || lead != nil && lead != k.queue.first && !f.names(lead) {
+		if lead := k.ticketOwner(); wasUnheard && f.purpose == forPoll || lead != nil && lead != k.queue.first && !f.hasCandidate(lead) {
 			t.hurry(k)
 		}
 		t.refuseImpatient(k)
@@ -185,7 +185,7 @@ func (t *Table) blocked(k *key, f *pendingRequest, o *wire.Outcome) bool {
 	return true
 }
 
-func (t *Table) lineFailed(k *key, f *pendingRequest, poller *Waiter, fault wire.Fault) {
+func (t *Table) candidatesFailed(k *key, f *pendingRequest, poller *Waiter, fault wire.Fault) {
 	switch {
 	case k.queue.first == nil:
 	case f.purpose != forPoll:

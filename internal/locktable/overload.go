@@ -124,7 +124,7 @@ func (t *Table) doomed(k *key) bool {
 	}
 	horizon := t.now.Add(handOff)
 	// Readers enter together, so one costs nothing if another is worth the trip.
-	for n := 1; n < maxLine && k.load.lastStart(w) <= horizon && isReader(w) && isReader(w.next); n++ {
+	for n := 1; n < maxCandidates && k.load.lastStart(w) <= horizon && isReader(w) && isReader(w.next); n++ {
 		w = w.next
 	}
 	return k.load.lastStart(w) <= horizon && k.load.lastStart(k.queue.last) > horizon

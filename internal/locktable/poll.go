@@ -35,7 +35,7 @@ func (t *Table) poll(k *key) {
 		f.waiter = first
 		first.attempts++
 	}
-	t.speak(k, f)
+	t.attachCandidates(k, f)
 	if len(r.Line) == 0 {
 		k.due = Never // only bargers wait behind the holder, and they keep no place
 		return
@@ -51,7 +51,7 @@ func (t *Table) poll(k *key) {
 func (t *Table) clearPlaceholder(k *key) {
 	f := t.newRequest(forPoll, wire.Release, k.name)
 	f.request.Value = wire.NoValue
-	t.speak(k, f)
+	t.attachCandidates(k, f)
 	t.send(f, k.shard)
 }
 

@@ -69,7 +69,7 @@ func (t *Table) sendRelease(c *entry, restUntil Time) {
 	// limited holder frees a seat, but one line in flight will fill all that are free.
 	last := k.holders.len == 0
 	if last && k.view.ticketed || k.queue.first != nil && (last || c.mode > wire.Exclusive && k.pending == nil) {
-		t.speak(k, f)
+		t.attachCandidates(k, f)
 	}
 	if last && c.mode == wire.Exclusive && k.pending != f {
 		t.pausePollsFor(k, f)

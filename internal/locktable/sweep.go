@@ -84,7 +84,7 @@ func (t *Table) sendSweeps(k *key) {
 			f.request.Priority = wire.Routine
 		}
 		if i == len(k.unswept)-1 && t.sweepSpeaks(k, c) {
-			t.speak(k, f)
+			t.attachCandidates(k, f)
 		}
 		t.send(f, k.shard)
 	}
@@ -106,7 +106,7 @@ func (t *Table) sweepSpeaks(k *key, c *entry) bool {
 	case len(line) > 0 && line[len(line)-1].Value == c.value: // it stood for all behind it
 		return true
 	default:
-		return k.due <= t.now && (first.spec().exclusive() || len(line) <= minLine) // two long lines in flight cost too much
+		return k.due <= t.now && (first.spec().exclusive() || len(line) <= minLimitedCandidates) // two long lines in flight cost too much
 	}
 }
 
