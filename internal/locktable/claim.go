@@ -19,7 +19,7 @@ const (
 	owned                         // its waiter holds the lock
 	aborted                       // Abort ended the hold, and the key stays taken while the work runs on
 	releasing                     // its holder's release is in flight
-	sweeping                      // nobody wants it, and it is released until the store answers
+	orphaned                      // nobody wants it, and it is released until the store answers
 	gone                          // it has left the table
 )
 
@@ -41,9 +41,9 @@ type entry struct {
 	// evictedAt is the table's last stamp when word came of an eviction. That word can
 	// outrun the grant itself, so grants for requests up to then are void.
 	evictedAt Time
-	// sweepAgain says that a request in doubt may store the value after the
+	// releaseAgain says that a request in doubt may store the value after the
 	// release that is next answered, so that it must be released once more.
-	sweepAgain bool
+	releaseAgain bool
 
 	lease
 	cleanup
@@ -82,7 +82,7 @@ func (t *Table) findEntry(name, value string) *entry {
 	return nil
 }
 
-func (c *entry) cleaning() bool { return c.state == releasing || c.state == sweeping }
+func (c *entry) cleaning() bool { return c.state == releasing || c.state == orphaned }
 
 // setEntryState changes a claim's state, and stops the timer of the state that it leaves.
 func (t *Table) setEntryState(c *entry, next entryState) {
@@ -124,14 +124,14 @@ func (t *Table) disown(w *Waiter) {
 	if c.state == unsent {
 		t.setEntryState(c, gone)
 	} else {
-		t.startSweep(c, w.spec().TTL)
+		t.orphan(c, w.spec().TTL)
 	}
 }
 
 func (c *entry) fire(t *Table) {
 	switch c.state {
-	case sweeping:
-		t.queueSweep(c)
+	case orphaned:
+		t.queueCleanup(c)
 	case owned:
 		t.tendLease(c)
 	default:

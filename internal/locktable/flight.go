@@ -13,7 +13,7 @@ const (
 	forPoll     purpose = iota // only to speak for the queue
 	forTakeover                // takeover.go
 	forRelease                 // release.go
-	forSweep                   // sweep.go
+	forCleanup                 // sweep.go
 	forRenewal                 // lease.go
 	forQuestion                // an Extend input
 	forRecheck                 // catchup.go
@@ -88,7 +88,7 @@ func (t *Table) requestEnded(f *pendingRequest, o *wire.Outcome) {
 		t.resumeEnded(f, o)
 	case forRelease:
 		t.releaseEnded(f, o)
-	case forSweep:
+	case forCleanup:
 		t.sweepEnded(f, o)
 	case forRenewal, forQuestion, forRecheck, forRelay:
 		t.extensionEnded(f, o)
@@ -113,8 +113,8 @@ func (t *Table) accountForCandidates(o *wire.Outcome) {
 		inDoubt := o.Fault != wire.NoFault || o.Resent || ticket.Flags.Has(wire.Placeholder)
 		switch {
 		case o.Delivery != wire.NotSent && (inDoubt || o.Filed == ticket.Value):
-			if c := t.suspect(r.Key, ticket.Value, ticket.TTL); c != nil {
-				c.sweepAgain = c.sweepAgain || o.Delivery == wire.Unknown
+			if c := t.recordMaybeStored(r.Key, ticket.Value, ticket.TTL); c != nil {
+				c.releaseAgain = c.releaseAgain || o.Delivery == wire.Unknown
 				c.key.view.ticketed = true
 			}
 		case !grantFor(o, ticket.Value):

@@ -27,7 +27,7 @@ func (t *Table) message(m *wire.Message) {
 // granted is the one way to the lock from the store. The grant came in the
 // outcome o, or in a message if o is nil.
 func (t *Table) granted(name string, g wire.Grant, o *wire.Outcome) verdict {
-	c := t.suspect(name, g.Value, g.Lease)
+	c := t.recordMaybeStored(name, g.Value, g.Lease)
 	if c == nil {
 		return unwanted
 	}
@@ -36,7 +36,7 @@ func (t *Table) granted(name string, g wire.Grant, o *wire.Outcome) verdict {
 		k.view.ticketed = true
 		t.hurry(k) // the store has left a placeholder, until it hears who is next
 	}
-	if c.state == maybeStored || c.state == sweeping {
+	if c.state == maybeStored || c.state == orphaned {
 		c.value = g.Value // on a quorum it differs from the value offered
 	}
 	if c.state != maybeStored {

@@ -19,11 +19,11 @@ type key struct {
 	skipped list // in order of arrival; empty if queue is
 	holders list // one exclusive holder or the parties to its hold, or any number of one other kind
 
-	impatient int       // waiters that asked not to wait
-	writers   int       // waiters that are not readers
-	takers    []*Waiter // takeovers that have yet to see a holder
-	entries   int
-	unswept   []*entry // to be swept at the end of this step
+	impatient   int       // waiters that asked not to wait
+	writers     int       // waiters that are not readers
+	takers      []*Waiter // takeovers that have yet to see a holder
+	entries     int
+	dueCleanups []*entry // to be swept at the end of this step
 
 	pending *pendingRequest // the request that speaks for the queue, while it is in flight
 	due     Time            // when the store must next hear the line, or Never
@@ -120,7 +120,7 @@ func (t *Table) settleMarked() {
 // settle sends what the key has to say, and sets its timer.
 func (t *Table) settle(k *key) {
 	t.skipDoomed(k)
-	t.sendSweeps(k)
+	t.sendCleanups(k)
 	if k.waiting() == 0 && k.holders.len == 0 {
 		t.vacate(k)
 		return

@@ -133,7 +133,7 @@ func (t *Table) candidatesAnswered(k *key, f *pendingRequest, o *wire.Outcome) {
 	if k.exclusiveHolder() == nil && len(o.Grants) == 0 { // or the reply is older than what is known here
 		t.seeHolder(k, o.Holder)
 	}
-	t.sweepHolder(k, o.Holder)
+	t.cleanUpBlockingOrphan(k, o.Holder)
 
 	poller := f.waiter
 	switch {

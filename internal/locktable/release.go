@@ -52,7 +52,7 @@ func (t *Table) revive(c *entry, name string) {
 	}
 	if twin := t.entries[c.id]; twin != nil { // late news of the value has started a sweep
 		t.setEntryState(twin, gone)
-		c.sweepAgain = true
+		c.releaseAgain = true
 	}
 	t.register(t.keyFor(name), c)
 }
@@ -62,7 +62,7 @@ func (t *Table) sendRelease(c *entry, restUntil Time) {
 	k := c.key
 	t.mark(k)
 	t.setEntryState(c, releasing)
-	c.cleanup = cleanup{restUntil: restUntil, giveUpAt: t.sweepDeadline(c.until.Sub(t.now))}
+	c.cleanup = cleanup{restUntil: restUntil, giveUpAt: t.cleanupDeadline(c.until.Sub(t.now))}
 	f := t.newRelease(forRelease, c)
 	// The line travels with the release so that the lock is never free in between.
 	// Readers free the lock only together, so only the last one here carries it. A
@@ -90,7 +90,7 @@ func (t *Table) releaseEnded(f *pendingRequest, o *wire.Outcome) {
 	if f.entry.party == nil { // or sweepEnded answers its holder, since that may wait for a later try
 		t.finishAll(f.entry, o)
 	}
-	t.setEntryState(f.entry, sweeping)
+	t.setEntryState(f.entry, orphaned)
 	t.sweepEnded(f, o)
 }
 

@@ -153,7 +153,7 @@ func (t *Table) close() {
 		}
 	}
 	t.closeResumes()
-	t.hurrySweeps()
+	t.retryCleanupsNow()
 }
 
 func (t *Table) abort() {

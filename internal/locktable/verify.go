@@ -69,7 +69,7 @@ func (v *verifier) entry(c *entry) {
 		v.check(c.timer.due() <= c.until, "the lease of %s could end unnoticed", c.value)
 	case aborted:
 		v.check(w == nil && v.closed, "%s is kept, but was not aborted", c.value)
-	case releasing, sweeping:
+	case releasing, orphaned:
 		v.check(w == nil, "%s is being removed while it is wanted", c.value)
 		v.check(c.timer.due() != Never || v.inFlight(c, wire.Release), "%s is %v, and nothing will come of it", c.value, c.state)
 	case gone:
@@ -93,7 +93,7 @@ func (v *verifier) inFlight(c *entry, verb wire.Verb) bool {
 func (v *verifier) key(k *key) {
 	v.check(k.waiting()+k.holders.len+k.entries > 0, "%s is unused but still listed", k.name)
 	v.check(k.entries == v.entriesOf[k], "%s has %d claims and counts %d", k.name, v.entriesOf[k], k.entries)
-	v.check(!k.marked && len(k.unswept) == 0, "%s is left unsettled", k.name)
+	v.check(!k.marked && len(k.dueCleanups) == 0, "%s is left unsettled", k.name)
 	v.check(k.pending == nil || v.pending[k.pending.request.ID] == k.pending, "%s awaits a request that has ended", k.name)
 	v.check(k.skipped.len == 0 || k.queue.len > 0, "%s skips waiters for nobody", k.name)
 	if k.phase() == backoff && k.queue.first.state != TakingOver {
