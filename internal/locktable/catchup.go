@@ -15,7 +15,7 @@ func (t *Table) catchUp() {
 	t.rechecks.pending = nil
 	for _, k := range inOrder(t.keys) {
 		if k.queue.first != nil && k.view.contact != unasked {
-			t.hurry(k)
+			t.pollNow(k)
 		}
 		for w := range k.holders.all() {
 			t.rechecks.pending = append(t.rechecks.pending, w)

@@ -19,7 +19,7 @@ func (t *Table) message(m *wire.Message) {
 		t.evicted(m.Key, m.Value)
 	case wire.Changed:
 		if k := t.keys[m.Key]; k != nil && k.queue.first != nil {
-			t.hurry(k)
+			t.pollNow(k)
 		}
 	}
 }
@@ -34,7 +34,7 @@ func (t *Table) granted(name string, g wire.Grant, o *wire.Outcome) verdict {
 	k, w := c.key, c.waiter
 	if o == nil && c.mode != wire.Exclusive {
 		k.view.ticketed = true
-		t.hurry(k) // the store has left a placeholder, until it hears who is next
+		t.pollNow(k) // the store has left a placeholder, until it hears who is next
 	}
 	if c.state == maybeStored || c.state == orphaned {
 		c.value = g.Value // on a quorum it differs from the value offered
@@ -118,7 +118,7 @@ func (t *Table) confirm(w *Waiter) {
 		t.become(w, Confirming)
 	}
 	w.entered = t.lastStamp
-	t.hurry(k)
+	t.pollNow(k)
 }
 
 // admit lets a waiter start on a usable grant.
@@ -160,7 +160,7 @@ func (t *Table) seat(w *Waiter, value string) {
 	t.seeHolder(k, value)
 	t.emit(Effect{Kind: Admit, Waiter: w})
 	if k.queue.first != nil && (w.spec().exclusive() || k.pending == nil) {
-		t.hurry(k)
+		t.pollNow(k)
 	}
 	if w.spec().exclusive() {
 		t.refuseImpatient(k)

@@ -100,8 +100,8 @@ func (t *Table) mark(k *key) {
 	}
 }
 
-// hurry notes that what the store was last told is out of date, or that the lock is worth a look.
-func (t *Table) hurry(k *key) {
+// pollNow notes that what the store was last told is out of date, or that the lock is worth a look.
+func (t *Table) pollNow(k *key) {
 	k.due = min(k.due, t.now)
 	t.mark(k)
 }

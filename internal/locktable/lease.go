@@ -252,7 +252,7 @@ func (t *Table) lose(w *Waiter, why Reason) {
 		t.setEntryState(c, gone)
 	}
 	if k.queue.first != nil {
-		t.hurry(k)
+		t.pollNow(k)
 	}
 	t.emit(Effect{Kind: Revoke, Waiter: w, Reason: why})
 }

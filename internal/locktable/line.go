@@ -145,7 +145,7 @@ func (t *Table) candidatesAnswered(k *key, f *pendingRequest, o *wire.Outcome) {
 		k.due = min(k.due, t.now.Add(t.pollPause(k, o)))
 		// Take the place again if the store has been heard at last, or a barger's refusal hides a change behind it.
 		if lead := k.ticketOwner(); wasUnheard && f.purpose == forPoll || lead != nil && lead != k.queue.first && !f.hasCandidate(lead) {
-			t.hurry(k)
+			t.pollNow(k)
 		}
 		t.refuseImpatient(k)
 	default:
@@ -155,7 +155,7 @@ func (t *Table) candidatesAnswered(k *key, f *pendingRequest, o *wire.Outcome) {
 		}
 		t.reportAttempt(f, poller, result, nil, o.Holder)
 		if k.queue.first != nil {
-			t.hurry(k)
+			t.pollNow(k)
 		}
 	}
 	if poller != nil && poller.state.Waiting() && poller.spentAttempts() && (poller.state != Confirming || k.view.fault != nil) {
@@ -189,7 +189,7 @@ func (t *Table) candidatesFailed(k *key, f *pendingRequest, poller *Waiter, faul
 	switch {
 	case k.queue.first == nil:
 	case f.purpose != forPoll:
-		t.hurry(k)
+		t.pollNow(k)
 	case fault == wire.Permanent && poller != nil && poller.state.Waiting() && poller.state != TakingOver:
 		t.refuse(poller, Unavailable, k.view.fault)
 	default:

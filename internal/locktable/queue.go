@@ -18,7 +18,7 @@ func (t *Table) join(w *Waiter) {
 	}
 	// The store hears of a newcomer at once if the last line could not stand for it.
 	if last := k.queue.last; last == nil || w.spec().noWait() || w.call.Nested || last.spec().Barging && !w.spec().Barging {
-		t.hurry(k)
+		t.pollNow(k)
 	}
 	outlook := OK
 	if k.mustWait(w.spec()) {
@@ -188,7 +188,7 @@ func (t *Table) refuse(w *Waiter, reason Reason, err error) {
 	k := w.key
 	t.reportAttempt(k.pending, w, Cancelled, nil, "")
 	if w == k.queue.first || w.prev != nil && w.prev.spec().Barging && !w.spec().Barging { // it may have had the ticket
-		t.hurry(k)
+		t.pollNow(k)
 	}
 	if t.now >= w.waitEnd() {
 		k.load.lapsed = t.now

@@ -39,7 +39,7 @@ func (t *Table) recordMaybeStored(name, value string, life time.Duration) *entry
 		c = t.newEntry(t.keyFor(name), value, wire.Exclusive)
 		c.offers++
 		t.orphan(c, life)
-		t.hurry(c.key)
+		t.pollNow(c.key)
 	case c.state == unsent:
 		t.offer(c)
 	case c.state == releasing:

@@ -14,7 +14,7 @@ func (t *Table) chooseVictim(k *key, w *Waiter) {
 		return
 	}
 	k.takers = append(k.takers, w)
-	t.hurry(k)
+	t.pollNow(k)
 }
 
 func (k *key) assignVictims(holder string) {
