@@ -38,8 +38,8 @@ type pendingRequest struct {
 // newRequest starts a request. The caller fills it in, and then calls send.
 func (t *Table) newRequest(p purpose, verb wire.Verb, name string) *pendingRequest {
 	t.lastID++
-	t.lastStamp = max(t.now, t.lastStamp+1)
-	f := &pendingRequest{purpose: p, request: wire.Request{ID: t.lastID, Verb: verb, Key: name, Stamp: t.lastStamp}}
+	t.lastSentAt = max(t.now, t.lastSentAt+1)
+	f := &pendingRequest{purpose: p, request: wire.Request{ID: t.lastID, Verb: verb, Key: name, Stamp: t.lastSentAt}}
 	f.timer.owner = f
 	return f
 }

@@ -12,7 +12,7 @@ var errTooLate = errors.New("the reply came after the lease had ended")
 func (t *Table) message(m *wire.Message) {
 	switch m.Kind {
 	case wire.Granted:
-		if m.Stamp <= t.lastStamp { // or it is no echo of a stamp of ours
+		if m.Stamp <= t.lastSentAt { // or it is no echo of a stamp of ours
 			t.granted(m.Key, wire.Grant{Value: m.Value, Stamp: m.Stamp, Lease: m.Lease, Fence: m.Fence}, nil)
 		}
 	case wire.Evicted:
@@ -117,7 +117,7 @@ func (t *Table) confirm(w *Waiter) {
 	if w.state != Confirming {
 		t.become(w, Confirming)
 	}
-	w.entered = t.lastStamp
+	w.entered = t.lastSentAt
 	t.pollNow(k)
 }
 
@@ -176,6 +176,6 @@ func (t *Table) evicted(name, value string) {
 	case c.state == owned:
 		t.loseEntry(c, Evicted)
 	default:
-		c.evictedAt = t.lastStamp
+		c.evictedAt = t.lastSentAt
 	}
 }

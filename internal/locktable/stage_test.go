@@ -27,13 +27,13 @@ type stage struct {
 	now   Time
 	timer Time
 
-	waiters   map[string]*Waiter
-	pending   []*passage      // requests that have had no outcome yet
-	lost      []*wire.Request // requests that were given up on, which the store may yet run
-	inbox     []wire.Message  // published to the table, and not yet heard
-	released  map[string]bool
-	lastStamp Time
-	question  uint64
+	waiters    map[string]*Waiter
+	pending    []*passage      // requests that have had no outcome yet
+	lost       []*wire.Request // requests that were given up on, which the store may yet run
+	inbox      []wire.Message  // published to the table, and not yet heard
+	released   map[string]bool
+	lastSentAt Time
+	question   uint64
 
 	log strings.Builder
 	err error // the first
@@ -135,10 +135,10 @@ func (s *stage) carryOut(e Effect) {
 
 func (s *stage) send(r *wire.Request) {
 	s.pending = append(s.pending, &passage{request: r})
-	if r.Stamp <= s.lastStamp {
+	if r.Stamp <= s.lastSentAt {
 		s.failf("request %d has no later stamp than the one before", r.ID)
 	}
-	s.lastStamp = r.Stamp
+	s.lastSentAt = r.Stamp
 	var line []string
 	for _, t := range r.Line {
 		line = append(line, t.Value+only(t.Flags != 0, "/", t.Flags))

@@ -27,13 +27,13 @@ type Table struct {
 	holding     int
 	cleanups    int // claims that are being released or swept
 
-	lastID    uint64
-	lastStamp Time
-	recovered Time                     // when failed sweeps were last brought forward
-	rechecks  rechecks                 // holders that are to ask whether they still hold
-	holdTimes map[string]time.Duration // lately, by namespace
-	spareKeys []*key
-	broken    error // the first illegal move, for Verify
+	lastID     uint64
+	lastSentAt Time
+	recovered  Time                     // when failed sweeps were last brought forward
+	rechecks   rechecks                 // holders that are to ask whether they still hold
+	holdTimes  map[string]time.Duration // lately, by namespace
+	spareKeys  []*key
+	broken     error // the first illegal move, for Verify
 
 	// These are set for the length of a step.
 	now    Time

@@ -142,7 +142,7 @@ func (t *Table) become(w *Waiter, next State) {
 	if !slices.Contains(moves[w.state], next) && t.broken == nil {
 		t.broken = fmt.Errorf("%v went from %v to %v", w.call.Caller, w.state, next)
 	}
-	w.state, w.entered = next, t.lastStamp
+	w.state, w.entered = next, t.lastSentAt
 }
 
 func (w *Waiter) fire(t *Table) {
