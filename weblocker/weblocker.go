@@ -113,7 +113,7 @@ func newCore(b backend, opts []Option) (*core, error) {
 		questions: make(map[uint64]chan<- locktable.Effect),
 		table: locktable.New(locktable.Config{
 			CommandTimeout: s.commandTimeout, TicketTTL: s.ticketTTL, MaxWaiters: s.maxWaiters, MaxTotalWaiters: s.maxTotalWaiters,
-			WholeLeases: s.acks > 0, Unordered: b == onQuorum, Seed: binary.LittleEndian.Uint64(id[:]),
+			RequireFullLease: s.acks > 0, Unordered: b == onQuorum, Seed: binary.LittleEndian.Uint64(id[:]),
 		}),
 	}
 	c.timer = time.AfterFunc(Forever, c.tick)

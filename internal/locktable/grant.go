@@ -78,16 +78,16 @@ func (t *Table) judge(w *Waiter, g wire.Grant) verdict {
 		return usable
 	case g.Whole:
 		return tooLate
-	case w.call.Use == Detached || w.spec().MinHold > 0 || t.cfg.WholeLeases:
+	case w.call.Use == Detached || w.spec().MinHold > 0 || t.cfg.RequireFullLease:
 		return unconfirmed // these callers are promised more than a short lease
-	case left < t.leastShortLease(w):
+	case left < t.minProvisionalLease(w):
 		return unconfirmed
 	}
 	return usable
 }
 
-// leastShortLease is what a short lease must have left, so that there is time to raise it.
-func (t *Table) leastShortLease(w *Waiter) time.Duration {
+// minProvisionalLease is what a short lease must have left, so that there is time to raise it.
+func (t *Table) minProvisionalLease(w *Waiter) time.Duration {
 	return min(w.spec().TTL, t.cfg.TicketTTL) / 2
 }
 
@@ -130,7 +130,7 @@ func (t *Table) admit(w *Waiter, g wire.Grant, o *wire.Outcome) {
 	}
 	t.setEntryState(c, owned)
 	c.offers++ // so that no retraction can make its release look needless
-	c.lease = lease{until: wire.ValidUntil(g.Stamp, g.Lease), short: !g.Whole}
+	c.lease = lease{until: wire.ValidUntil(g.Stamp, g.Lease), provisional: !g.Whole}
 	w.hold.Fence = g.Fence
 	k.view.fault = nil
 	t.startRun(w, o)

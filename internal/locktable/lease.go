@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// raiseAfter spares brief holds the request that raises a short lease.
-	raiseAfter      = 20 * time.Millisecond
+	// extendAfter spares brief holds the request that raises a short lease.
+	extendAfter     = 20 * time.Millisecond
 	minRenewalPause = 5 * time.Millisecond
 	// With manyPending requests unanswered, renewals that can wait do, for up to busyPause at
 	// a time. Otherwise a stalled store would have one in memory for every holder.
@@ -22,7 +22,7 @@ const (
 type lease struct {
 	until       Time // once this has passed, nothing revives it
 	renewAt     Time // or Never
-	short       bool // it has less than its TTL, as after a win through the queue
+	provisional bool // it has less than its TTL, as after a win through the queue
 	failures    int  // renewals in a row
 	unconfirmed int  // renewals sent since the last that succeeded
 }
@@ -43,7 +43,7 @@ func (t *Table) begin(w *Waiter) {
 	}
 	c, pinned := w.entry, w.call.Use == Pinned
 	if pinned {
-		c.short = c.short || t.now.Sub(w.hold.Began) > raiseAfter
+		c.provisional = c.provisional || t.now.Sub(w.hold.Began) > extendAfter
 		w.call.Use, w.hold.Began = Scoped, t.now
 	}
 	if maxHold := w.spec().MaxHold; maxHold > 0 {
@@ -51,7 +51,7 @@ func (t *Table) begin(w *Waiter) {
 	}
 	if pinned {
 		t.startClocks(w)
-	} else if !c.short { // or its renewal is planned already
+	} else if !c.provisional { // or its renewal is planned already
 		t.planRenewal(c)
 	}
 }
@@ -96,10 +96,10 @@ func (t *Table) planRenewal(c *entry) {
 	w := c.waiter
 	ttl := w.spec().TTL
 	switch {
-	case c.short && t.expectsLongHold(w):
+	case c.provisional && t.expectsLongHold(w):
 		c.renewAt = t.now + 1 // only work that returns at once is spared
-	case c.short:
-		c.renewAt = t.now.Add(min(raiseAfter, c.until.Sub(t.now)/4))
+	case c.provisional:
+		c.renewAt = t.now.Add(min(extendAfter, c.until.Sub(t.now)/4))
 	case w.call.Use == Pinned, w.renews() && w.worthRenewing():
 		c.renewAt = max(c.until.Add(-ttl*2/3), t.now.Add(min(minRenewalPause, ttl/4)))
 	default:
@@ -114,11 +114,11 @@ func (t *Table) expectsLongHold(w *Waiter) bool {
 	if r := w.entry.run; r != nil && r.passes > 0 {
 		return false
 	}
-	return w.spec().MaxHold > 0 || w.key.view.longHold || t.holdTimes[w.call.Namespace] >= raiseAfter
+	return w.spec().MaxHold > 0 || w.key.view.longHold || t.holdTimes[w.call.Namespace] >= extendAfter
 }
 
 func (t *Table) noteHoldTime(namespace string, held time.Duration) {
-	if mean, known := t.holdTimes[namespace]; known || held >= raiseAfter && len(t.holdTimes) < maxNamespaces {
+	if mean, known := t.holdTimes[namespace]; known || held >= extendAfter && len(t.holdTimes) < maxNamespaces {
 		t.holdTimes[namespace] = max(smooth(mean, held), 1)
 	}
 }
@@ -137,7 +137,7 @@ func (t *Table) tendLease(c *entry) {
 	// The next try is planned now, because this one may hang for longer than the lease has left.
 	c.renewAt = t.now.Add(max(c.until.Sub(t.now)/3, minRenewalPause))
 	t.timers.set(&c.timer, min(c.renewAt, c.until))
-	if w.call.Use == Pinned && !c.short && !w.worthRenewing() {
+	if w.call.Use == Pinned && !c.provisional && !w.worthRenewing() {
 		return // its caller is in no queue now, but may be by the next try
 	}
 	if ttl := t.renewalTTL(w); ttl > 0 {
@@ -224,7 +224,7 @@ func (t *Table) extensionEnded(f *pendingRequest, o *wire.Outcome) {
 
 func (t *Table) renewalEnded(c *entry, ok bool) {
 	if ok {
-		c.short, c.failures, c.unconfirmed = false, 0, 0
+		c.provisional, c.failures, c.unconfirmed = false, 0, 0
 		t.planRenewal(c)
 		return
 	}

@@ -73,7 +73,7 @@ func (t *Table) relay(k *key, c *entry, w *Waiter) bool {
 	t.disown(next)
 	c.run.passes++
 	c.value = wire.RunValue(next.call.Value, c.id, c.run.passes)
-	c.until, c.short = min(c.until, wire.ValidUntil(t.now, next.spec().TTL)), true
+	c.until, c.provisional = min(c.until, wire.ValidUntil(t.now, next.spec().TTL)), true
 	c.waiter, next.entry = next, c
 	t.startHold(next)
 	if c.run.swapping == nil {
@@ -83,7 +83,7 @@ func (t *Table) relay(k *key, c *entry, w *Waiter) bool {
 }
 
 func (t *Table) mayRelay(c *entry, from, to *Waiter) bool {
-	least := t.leastShortLease(to)
+	least := t.minProvisionalLease(to)
 	if to.call.Use == Detached {
 		least = to.spec().TTL / 2
 	}

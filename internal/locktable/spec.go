@@ -19,8 +19,8 @@ type Config struct {
 	TicketTTL       time.Duration
 	MaxWaiters      int // for one key
 	MaxTotalWaiters int
-	// WholeLeases says that only a whole lease is safe to start on, as with replica acks.
-	WholeLeases bool
+	// RequireFullLease says that only a whole lease is safe to start on, as with replica acks.
+	RequireFullLease bool
 	// Unordered says that the store keeps no order between lockers, so that a
 	// ticket is worth nothing while the lock is held here.
 	Unordered bool

@@ -48,7 +48,7 @@ func (t *Table) seeHolder(k *key, holder string) {
 	case "":
 		return
 	case v.holder:
-		v.longHold = t.now.Sub(v.holderSince) >= raiseAfter
+		v.longHold = t.now.Sub(v.holderSince) >= extendAfter
 	default:
 		v.holder, v.holderSince, v.longHold = holder, t.now, false
 	}

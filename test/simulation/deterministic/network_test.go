@@ -161,7 +161,7 @@ func (n *network) refuse(p *packet) {
 // failHalfWay is a script that fails after its writes, or too few replicas' acks.
 func (n *network) failHalfWay(p *packet) {
 	n.toStore(p, 0, func(o wire.Outcome) {
-		if !n.config.WholeLeases {
+		if !n.config.RequireFullLease {
 			o = failure(p, wire.Answered, wire.Transient)
 		} else if len(o.Grants) > 0 || o.Held && p.request.TTL > 0 {
 			o.Fault, o.Err = wire.Transient, wire.ErrNotReplicated

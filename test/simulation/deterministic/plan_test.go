@@ -65,7 +65,7 @@ func populate(seed uint64, s setting) *world {
 	s.trip, s.maxTTL, s.drifting = d.between(40*us, 4*ms), 8*time.Second, d.chance(0.5)
 	s.config = locktable.Config{
 		CommandTimeout: oneOf(d, 200*ms, 2*time.Second), TicketTTL: oneOf(d, 600*ms, 3*time.Second),
-		MaxWaiters: oneOf(d, 6, 1024, 1024, 1024), MaxTotalWaiters: oneOf(d, 12, 4096, 4096, 4096), WholeLeases: d.chance(0.1), Seed: seed,
+		MaxWaiters: oneOf(d, 6, 1024, 1024, 1024), MaxTotalWaiters: oneOf(d, 12, 4096, 4096, 4096), RequireFullLease: d.chance(0.1), Seed: seed,
 	}
 	if d.chance(0.1) {
 		s.turns = wire.Turns{Every: d.between(50*ms, time.Second), Gap: d.between(5*ms, 50*ms)}
@@ -218,7 +218,7 @@ func (p *plan) chooseMode(j *job) {
 		s.Mode = wire.Shared
 	case p.chance(p.limited):
 		s.Mode = oneOf[wire.Mode](p.dice, 2, 2, 2, 3, 12)
-	case p.chance(p.relay) && !p.config.WholeLeases && p.turns == wire.Turns{}:
+	case p.chance(p.relay) && !p.config.RequireFullLease && p.turns == wire.Turns{}:
 		s.Relay, s.RelaySlack, s.Fenced, s.TTL = true, p.relaySlack, false, p.relayTTL
 		if s.MaxHold > 0 {
 			s.MaxHold = max(s.MaxHold, s.TTL)
