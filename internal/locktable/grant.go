@@ -133,7 +133,7 @@ func (t *Table) admit(w *Waiter, g wire.Grant, o *wire.Outcome) {
 	c.lease = lease{until: wire.ValidUntil(g.Stamp, g.Lease), provisional: !g.Whole}
 	w.hold.Fence = g.Fence
 	k.view.fault = nil
-	t.startRun(w, o)
+	t.startChain(w, o)
 	t.startHold(w)
 	t.surveyForRelay(c)
 }

@@ -111,7 +111,7 @@ func (t *Table) planRenewal(c *entry) {
 // expectsLongHold reports whether a short lease will need raising anyway. It is
 // then raised at once, before the store has a chance to stall. A relay raises it too.
 func (t *Table) expectsLongHold(w *Waiter) bool {
-	if r := w.entry.run; r != nil && r.passes > 0 {
+	if r := w.entry.chain; r != nil && r.passes > 0 {
 		return false
 	}
 	return w.spec().MaxHold > 0 || w.key.view.longHold || t.holdTimes[w.call.Namespace] >= extendAfter
@@ -170,8 +170,8 @@ func (w *Waiter) ending() Reason {
 
 func (t *Table) newExtension(p purpose, c *entry, ttl time.Duration) *pendingRequest {
 	verb := wire.Extend
-	if c.run != nil {
-		verb, c.run.longestTTL = wire.Swap, max(c.run.longestTTL, ttl)
+	if c.chain != nil {
+		verb, c.chain.longestTTL = wire.Swap, max(c.chain.longestTTL, ttl)
 	}
 	f := t.newRequest(p, verb, c.key.name)
 	f.entry, f.waiter = c, c.waiter
@@ -217,8 +217,8 @@ func (t *Table) extensionEnded(f *pendingRequest, o *wire.Outcome) {
 	case w.state == Holding:
 		t.renewalEnded(c, ok)
 	}
-	if c.run != nil {
-		t.swapEnded(f, o)
+	if c.chain != nil {
+		t.relayUpdateEnded(f, o)
 	}
 }
 

@@ -19,8 +19,8 @@ import (
 // staleAfter, and two round trips, is how old the store's last answer may be for the lock to pass.
 const staleAfter = 100 * time.Millisecond
 
-// A run is the part of a claim that lets it be relayed.
-type run struct {
+// A relayChain is the part of a claim that lets it be relayed.
+type relayChain struct {
 	passes int
 	// horizon is a time before which no waiter of another locker arrived.
 	horizon  Time
@@ -31,19 +31,19 @@ type run struct {
 	longestTTL time.Duration
 }
 
-// startRun prepares a newly admitted claim. The grant came in o, or in a message if o is nil.
-func (t *Table) startRun(w *Waiter, o *wire.Outcome) {
+// startChain prepares a newly admitted claim. The grant came in o, or in a message if o is nil.
+func (t *Table) startChain(w *Waiter, o *wire.Outcome) {
 	if !w.spec().Relay {
 		return
 	}
 	// The store grants to the oldest ticket, so no other is older than w.
-	w.entry.run = &run{horizon: w.call.Since, heardAt: t.now}
+	w.entry.chain = &relayChain{horizon: w.call.Since, heardAt: t.now}
 	if o != nil {
-		w.entry.run.survey(o)
+		w.entry.chain.survey(o)
 	}
 }
 
-func (r *run) survey(o *wire.Outcome) {
+func (r *relayChain) survey(o *wire.Outcome) {
 	if o.Surveyed {
 		r.horizon = o.Request.Stamp.Add(-o.Rival)
 	}
@@ -51,17 +51,19 @@ func (r *run) survey(o *wire.Outcome) {
 
 // surveyForRelay looks at the store's queue if only that stands between the successor and a relay.
 func (t *Table) surveyForRelay(c *entry) {
-	if next := c.key.queue.first; c.run != nil && next != nil && next.spec().Relay && !c.run.inTurn(next) {
-		t.swap(c)
+	if next := c.key.queue.first; c.chain != nil && next != nil && next.spec().Relay && !c.chain.inTurn(next) {
+		t.sendRelayUpdate(c)
 	}
 }
 
 // inTurn reports whether w would pass nobody in another locker by more than its slack.
-func (r *run) inTurn(w *Waiter) bool { return w.call.Since <= r.horizon.Add(w.spec().RelaySlack) }
+func (r *relayChain) inTurn(w *Waiter) bool {
+	return w.call.Since <= r.horizon.Add(w.spec().RelaySlack)
+}
 
 // relay passes the claim that w has finished with to the first waiter, if it may.
 func (t *Table) relay(k *key, c *entry, w *Waiter) bool {
-	if c.run == nil {
+	if c.chain == nil {
 		return false
 	}
 	t.skipDoomed(k)
@@ -71,13 +73,13 @@ func (t *Table) relay(k *key, c *entry, w *Waiter) bool {
 	}
 	t.timers.set(&w.timer, t.now.Add(t.cfg.CommandTimeout))
 	t.disown(next)
-	c.run.passes++
-	c.value = wire.RunValue(next.call.Value, c.id, c.run.passes)
+	c.chain.passes++
+	c.value = wire.RunValue(next.call.Value, c.id, c.chain.passes)
 	c.until, c.provisional = min(c.until, wire.ValidUntil(t.now, next.spec().TTL)), true
 	c.waiter, next.entry = next, c
 	t.startHold(next)
-	if c.run.swapping == nil {
-		t.swap(c)
+	if c.chain.swapping == nil {
+		t.sendRelayUpdate(c)
 	}
 	return true
 }
@@ -87,20 +89,20 @@ func (t *Table) mayRelay(c *entry, from, to *Waiter) bool {
 	if to.call.Use == Detached {
 		least = to.spec().TTL / 2
 	}
-	fresh := c.run.heardAt != 0 && t.now.Sub(c.run.heardAt) <= staleAfter+2*c.key.view.trip
-	sameTTL := to.spec().TTL == from.spec().TTL && c.run.longestTTL <= to.spec().TTL
+	fresh := c.chain.heardAt != 0 && t.now.Sub(c.chain.heardAt) <= staleAfter+2*c.key.view.trip
+	sameTTL := to.spec().TTL == from.spec().TTL && c.chain.longestTTL <= to.spec().TTL
 	return to.spec().Relay && sameTTL && to.state != Confirming &&
-		fresh && c.until.Sub(t.now) >= least && c.run.inTurn(to)
+		fresh && c.until.Sub(t.now) >= least && c.chain.inTurn(to)
 }
 
-func (t *Table) swap(c *entry) {
-	c.run.swapping = t.newExtension(forRelay, c, t.renewalTTL(c.waiter))
-	t.send(c.run.swapping, c.key.shard)
+func (t *Table) sendRelayUpdate(c *entry) {
+	c.chain.swapping = t.newExtension(forRelay, c, t.renewalTTL(c.waiter))
+	t.send(c.chain.swapping, c.key.shard)
 }
 
-// swapEnded takes in the outcome of any extension of a run, after its lease has.
-func (t *Table) swapEnded(f *pendingRequest, o *wire.Outcome) {
-	c, r := f.entry, f.entry.run
+// relayUpdateEnded takes in the outcome of any extension of a run, after its lease has.
+func (t *Table) relayUpdateEnded(f *pendingRequest, o *wire.Outcome) {
+	c, r := f.entry, f.entry.chain
 	if r.swapping == f {
 		r.swapping = nil
 	}
@@ -115,6 +117,6 @@ func (t *Table) swapEnded(f *pendingRequest, o *wire.Outcome) {
 		t.finish(w, OK, nil)
 	}
 	if c.state == owned && r.swapping == nil && c.finishers.first != nil {
-		t.swap(c)
+		t.sendRelayUpdate(c)
 	}
 }
