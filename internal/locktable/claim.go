@@ -47,9 +47,9 @@ type entry struct {
 
 	lease
 	cleanup
-	finishers list        // holders that wait to hear whether they held to the end
-	chain     *relayChain // nil unless its holder may relay
-	party     *party      // nil unless its hold has a token
+	finishers   list         // holders that wait to hear whether they held to the end
+	chain       *relayChain  // nil unless its holder may relay
+	participant *participant // nil unless its hold has a token
 }
 
 // entryFor returns the waiter's claim, and makes it when it is first needed.

@@ -86,7 +86,7 @@ const stageDigest = "dddddddddddddddddddddddddddddddd"
 func (s *stage) resume(name string) {
 	spec := &Spec{Mode: wire.Exclusive, TTL: 10 * time.Second, MaxWait: time.Minute}
 	s.waiters[name] = NewWaiter(Call{Caller: callerName(name), Spec: spec, Key: stageKey, Deadline: s.now.Add(spec.MaxWait), ContextEnd: Never})
-	s.step(Resume{Waiter: s.waiters[name], Digest: stageDigest, Party: ourID + "." + name})
+	s.step(Resume{Waiter: s.waiters[name], Digest: stageDigest, ParticipantID: ourID + "." + name})
 }
 
 func (s *stage) join(name string, options []string) {

@@ -17,10 +17,10 @@ type (
 	// Resume makes a new waiter a party to the hold whose token has this Digest,
 	// without queueing. It ends in Admit or Refuse.
 	Resume struct {
-		Waiter *Waiter
-		Digest string
-		Party  string // its id, unique in the fleet
-		Fence  int64
+		Waiter        *Waiter
+		Digest        string
+		ParticipantID string // its id, unique in the fleet
+		Fence         int64
 	}
 
 	// Lend gives an exclusive holder's hold a token, unless it has one, and keeps

@@ -16,8 +16,8 @@ import (
 // travels with each of the party's requests until one has been confirmed, so it
 // does not matter which of them the store sees first, or how often.
 
-// A party is the part of a claim that matters once its hold has a token.
-type party struct {
+// A participant is the part of a claim that matters once its hold has a token.
+type participant struct {
 	digest, id string
 	// stored is the lock's value, which ends in the digest. It is "" until the store has confirmed it.
 	stored string
@@ -32,11 +32,11 @@ func (t *Table) lend(w *Waiter, digest string, park time.Duration) {
 	if !t.holds(w) {
 		return
 	}
-	if w.entry.party == nil {
-		w.entry.party = &party{digest: digest, id: wire.FirstParty}
+	if w.entry.participant == nil {
+		w.entry.participant = &participant{digest: digest, id: wire.FirstParty}
 		w.hold.Value = wire.HoldValue(w.entry.value, digest)
 	}
-	if p := w.entry.party; park > 0 {
+	if p := w.entry.participant; park > 0 {
 		p.parkings++
 		p.parkUntil = max(p.parkUntil, t.now.Add(park)) // it stands for an earlier one that is still in doubt
 	}
@@ -44,12 +44,12 @@ func (t *Table) lend(w *Waiter, digest string, park time.Duration) {
 
 // Lent reports whether the store has confirmed that the waiter's hold has a token.
 func (w *Waiter) Lent() bool {
-	return w.entry != nil && w.entry.party != nil && w.entry.party.stored != ""
+	return w.entry != nil && w.entry.participant != nil && w.entry.participant.stored != ""
 }
 
 // nameParty makes f a request of the claim's party, if it has one.
 func (t *Table) nameParty(f *pendingRequest, c *entry) {
-	p, r := c.party, &f.request
+	p, r := c.participant, &f.request
 	if p == nil {
 		return
 	}
@@ -67,7 +67,7 @@ func (t *Table) nameParty(f *pendingRequest, c *entry) {
 	}
 }
 
-func (p *party) parkingID() string { return p.id + "/" + strconv.Itoa(p.parkings) }
+func (p *participant) parkingID() string { return p.id + "/" + strconv.Itoa(p.parkings) }
 
 // partyExtended comes before extensionEnded, and reports whether that has been put off.
 // A request that was sent under the plain value finds that value gone if the founding
@@ -75,16 +75,16 @@ func (p *party) parkingID() string { return p.id + "/" + strconv.Itoa(p.parkings
 func (t *Table) partyExtended(f *pendingRequest, o *wire.Outcome) (resent bool) {
 	c, sent := f.entry, f.request.Party
 	switch {
-	case c.party == nil || o.Fault != wire.NoFault || c.state != owned || !t.holds(c.waiter):
+	case c.participant == nil || o.Fault != wire.NoFault || c.state != owned || !t.holds(c.waiter):
 	case sent == nil && !o.Held:
 		again := t.newExtension(f.purpose, c, f.request.TTL)
 		again.question = f.question
 		t.send(again, f.shard)
 		return true
 	case sent != nil && o.Held:
-		c.party.stored = o.Holder
-		if sent.Parking == c.party.parkingID() {
-			c.party.parkUntil = 0
+		c.participant.stored = o.Holder
+		if sent.Parking == c.participant.parkingID() {
+			c.participant.parkUntil = 0
 		}
 	}
 	return false
@@ -94,11 +94,11 @@ func (t *Table) partyExtended(f *pendingRequest, o *wire.Outcome) (resent bool) 
 // One that has lost its lease has no say: another may have taken up its work, or be about to.
 func (t *Table) prepareDeparture(w *Waiter, keepParking bool) {
 	switch {
-	case w.entry == nil || w.entry.party == nil:
+	case w.entry == nil || w.entry.participant == nil:
 	case t.holds(w):
-		w.entry.party.unparks = !keepParking
+		w.entry.participant.unparks = !keepParking
 	case w.state == Lost:
-		w.entry.party.parkUntil = 0
+		w.entry.participant.parkUntil = 0
 	}
 }
 
@@ -130,7 +130,7 @@ func (t *Table) partyLeft(f *pendingRequest, o *wire.Outcome) {
 func (t *Table) evictParties(name, value string) {
 	if k := t.keys[name]; k != nil && k.exclusiveHolder() != nil {
 		for h := range k.holders.all() {
-			if h.entry.party != nil && wire.ClaimID(h.hold.Value) == wire.ClaimID(value) {
+			if h.entry.participant != nil && wire.ClaimID(h.hold.Value) == wire.ClaimID(value) {
 				t.loseEntry(h.entry, Evicted)
 			}
 		}
@@ -139,5 +139,5 @@ func (t *Table) evictParties(name, value string) {
 
 // sameHold reports whether two claims are parties to one hold, and so do not exclude each other.
 func sameHold(a, b *entry) bool {
-	return a.party != nil && b.party != nil && a.party.digest == b.party.digest
+	return a.participant != nil && b.participant != nil && a.participant.digest == b.participant.digest
 }

@@ -87,7 +87,7 @@ func (t *Table) newRelease(p purpose, c *entry) *pendingRequest {
 }
 
 func (t *Table) releaseEnded(f *pendingRequest, o *wire.Outcome) {
-	if f.entry.party == nil { // or sweepEnded answers its holder, since that may wait for a later try
+	if f.entry.participant == nil { // or sweepEnded answers its holder, since that may wait for a later try
 		t.finishAll(f.entry, o)
 	}
 	t.setEntryState(f.entry, orphaned)

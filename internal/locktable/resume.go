@@ -32,8 +32,8 @@ func (t *Table) resume(in Resume) {
 	t.become(w, Resuming)
 	t.resuming++
 	w.key, w.hold.Fence = k, in.Fence
-	w.entry = t.newEntry(k, in.Party, wire.Exclusive)
-	w.entry.waiter, w.entry.party = w, &party{digest: in.Digest, id: in.Party}
+	w.entry = t.newEntry(k, in.ParticipantID, wire.Exclusive)
+	w.entry.waiter, w.entry.participant = w, &participant{digest: in.Digest, id: in.ParticipantID}
 	t.emit(Effect{Kind: Joined, Waiter: w})
 	t.timers.set(&w.timer, min(w.call.Deadline, t.nextOutageCheck(w)))
 	t.askToResume(w.entry)
@@ -82,7 +82,7 @@ func (t *Table) resumeEnded(f *pendingRequest, o *wire.Outcome) {
 
 func (t *Table) resumeFailed(w *Waiter, fault wire.Fault, err error) {
 	t.emit(Effect{Kind: Attempted, Waiter: w, Reason: Unavailable, Err: err})
-	if w.entry.party.fault = err; fault == wire.Permanent || w.spentAttempts() {
+	if w.entry.participant.fault = err; fault == wire.Permanent || w.spentAttempts() {
 		t.refuseResume(w, Unavailable, err)
 		return
 	}
@@ -95,7 +95,7 @@ func (t *Table) checkResume(w *Waiter) {
 		t.timers.set(&w.timer, min(w.call.Deadline, t.nextOutageCheck(w)))
 		return
 	}
-	switch fault := w.entry.party.fault; {
+	switch fault := w.entry.participant.fault; {
 	case fault != nil:
 		t.refuseResume(w, Unavailable, fault)
 	case t.outageEnds(w.key, w) || t.looksHung(w.call.Since, w):
@@ -112,7 +112,7 @@ func (t *Table) admitParty(w *Waiter, stored string, until Time) {
 		t.loseEntry(h.entry, NotHeld)
 	}
 	t.setEntryState(c, owned)
-	c.lease, c.party.stored = lease{until: until}, stored
+	c.lease, c.participant.stored = lease{until: until}, stored
 	t.emit(Effect{Kind: Attempted, Waiter: w, Holder: stored})
 	t.resuming--
 	t.mark(k)

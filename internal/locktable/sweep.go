@@ -113,7 +113,7 @@ func (t *Table) cleanupCarriesQueue(k *key, c *entry) bool {
 // sweepEnded takes in the outcome of any release, first or repeated.
 func (t *Table) sweepEnded(f *pendingRequest, o *wire.Outcome) {
 	c := f.entry
-	if c.party != nil {
+	if c.participant != nil {
 		t.partyLeft(f, o)
 	}
 	if c.state != orphaned {

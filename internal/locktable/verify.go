@@ -59,7 +59,7 @@ func (v *verifier) entry(c *entry) {
 	case unsent, maybeStored:
 		if w != nil && w.state == Resuming {
 			v.resumers++
-			v.check(c.party != nil && w.timer.due() <= w.call.Deadline, "%v could miss its deadline, or has no party", w.call.Caller)
+			v.check(c.participant != nil && w.timer.due() <= w.call.Deadline, "%v could miss its deadline, or has no party", w.call.Caller)
 			v.check(c.timer.due() != Never || v.inFlight(c, wire.Resume), "%v will never ask to resume", w.call.Caller)
 		}
 		v.check(w != nil && (w.state.Waiting() || w.state == Resuming), "%s is %v with nobody waiting for it", c.value, c.state)
