@@ -27,7 +27,7 @@ type call struct {
 	ctx       context.Context
 	key       Key
 	name      string // of the key in the store
-	terms     *terms
+	options   *lockOptions
 	use       locktable.Use
 	group     *locktable.Group // nil unless the call is for one of several keys
 	site      callsite.Site
@@ -60,7 +60,7 @@ type call struct {
 // so that no call reports two holds, or a hold and a refusal.
 func (c *call) successor() *call {
 	next := &call{
-		core: c.core, ctx: c.ctx, key: c.key, name: c.name, terms: c.terms, use: c.use, group: c.group, site: c.site,
+		core: c.core, ctx: c.ctx, key: c.key, name: c.name, options: c.options, use: c.use, group: c.group, site: c.site,
 		start: c.start, deadline: c.deadline, outer: c.outer, enclosing: c.enclosing, attempts: c.attempts, recursed: c.recursed,
 		reporting: c.reporting, hold: hold{token: c.hold.token},
 	}
@@ -71,8 +71,8 @@ func (c *call) successor() *call {
 
 func (c *call) String() string { return c.value }
 
-func (l *WebLocker) newCall(ctx context.Context, key Key, use locktable.Use, site callsite.Site, t *terms) *call {
-	c := &call{core: l.core, ctx: ctx, key: key, terms: t, use: use, site: site, start: time.Now()}
+func (l *WebLocker) newCall(ctx context.Context, key Key, use locktable.Use, site callsite.Site, t *lockOptions) *call {
+	c := &call{core: l.core, ctx: ctx, key: key, options: t, use: use, site: site, start: time.Now()}
 	c.deadline = c.core.timeOf(c.start).Add(t.maxWait)
 	return c
 }
@@ -81,14 +81,14 @@ func (l *WebLocker) newCall(ctx context.Context, key Key, use locktable.Use, sit
 func (c *call) check() error {
 	t, err := c.core.resolve(c.key)
 	if err == nil {
-		c.key, c.name, c.terms = t.Key, t.name, c.terms.forNamespace(t.Namespace)
-		err = c.terms.invalid
+		c.key, c.name, c.options = t.Key, t.name, c.options.forNamespace(t.Namespace)
+		err = c.options.invalid
 	}
 	c.reporting = c.core.reportingFor(c)
 	if err != nil {
 		return err
 	}
-	if c.terms.noWait() {
+	if c.options.noWait() {
 		c.deadline = c.core.timeOf(c.start).Add(c.core.commandTimeout)
 	}
 	c.sign()
@@ -98,8 +98,8 @@ func (c *call) check() error {
 
 // sign gives the call a new value.
 func (c *call) sign() {
-	c.value, c.count = c.core.signer.Sign(c.start, c.terms.spec.Mode, c.terms.meta, c.terms.slow)
-	if c.terms.spec.Relay {
+	c.value, c.count = c.core.signer.Sign(c.start, c.options.spec.Mode, c.options.meta, c.options.slow)
+	if c.options.spec.Relay {
 		c.value = wire.RunValue(c.value, c.core.signer.RunName(c.count), 0)
 	}
 }

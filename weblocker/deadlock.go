@@ -32,7 +32,7 @@ const (
 // A call counts as holding the locks that its context holds through the same locker.
 // A quorum finds no deadlocks, so there it has no effect.
 func WithFailOnDeadlock() LockOption {
-	return func(t *terms) { t.failOnDeadlock = true }
+	return func(t *lockOptions) { t.failOnDeadlock = true }
 }
 
 // A Deadlock is a cycle of holders that wait for each other.
@@ -182,7 +182,7 @@ func (w nestedWait) report(d *Deadlock) {
 		c.outbox.events = append(c.outbox.events, Event{Kind: eventDeadlock, Err: &AcquireError{Deadlock: d}})
 		c.signal()
 	}
-	if c.terms.failOnDeadlock {
+	if c.options.failOnDeadlock {
 		c.core.stepAndUnlock(locktable.Deadlocked{Waiter: w.waiter})
 	} else {
 		c.core.mu.Unlock()
@@ -191,7 +191,7 @@ func (w nestedWait) report(d *Deadlock) {
 
 func (c *call) logDeadlock(d *Deadlock) {
 	c.core.log(c.ctx, slog.LevelWarn, "weblock: deadlock", append(keyAttrs(c.key),
-		slog.String("cycle", d.String()), slog.String("caller", c.site.Place(c.ctx)), slog.Bool("ended", c.terms.failOnDeadlock))...)
+		slog.String("cycle", d.String()), slog.String("caller", c.site.Place(c.ctx)), slog.Bool("ended", c.options.failOnDeadlock))...)
 }
 
 // knownDeadlocks has the deadlocks that one inspection or listing has met, by lock.

@@ -16,7 +16,7 @@ import (
 // runs on whichever goroutine brings the input: a caller's, one of the store's
 // workers, or the timer's.
 type core struct {
-	settings
+	lockerOptions
 	backend backend
 	store   wire.Store
 	clients *redisurl.Set // nil unless Open made them

@@ -61,7 +61,7 @@ type Event struct {
 // many goroutines, the caller's among them, so it should be quick. One call's
 // events come in order. An observer that blocks or panics breaks no lock.
 func WithObserver(observe func(context.Context, Event)) Option {
-	return option(func(s *settings) {
+	return option(func(s *lockerOptions) {
 		if observe != nil {
 			s.observers = append(s.observers, observe)
 		}

@@ -60,7 +60,7 @@ func (c *call) begin() *Lock {
 	switch {
 	case c.waiter.Validity(c.core.now()) == 0:
 		k = nil
-	case c.terms.maxHold > 0:
+	case c.options.maxHold > 0:
 		c.core.stepAndUnlock(locktable.Begin{Waiter: c.waiter})
 		return k
 	}

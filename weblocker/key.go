@@ -59,7 +59,7 @@ type target struct {
 	name string
 }
 
-func (s *settings) resolve(key Key) (target, error) {
+func (s *lockerOptions) resolve(key Key) (target, error) {
 	if err := checkNamespace(key.Namespace); err != nil {
 		return target{}, err
 	}
@@ -82,7 +82,7 @@ func (s *settings) resolve(key Key) (target, error) {
 }
 
 // keyOf is the inverse of resolve, for the default layout.
-func (s *settings) keyOf(name string) (Key, bool) {
+func (s *lockerOptions) keyOf(name string) (Key, bool) {
 	namespace, id, _ := strings.Cut(strings.TrimPrefix(name, s.prefix), ":")
 	return Key{namespace, id}, validNamespace(namespace) && id != "" && len(id) <= maxIDLen
 }

@@ -5,7 +5,7 @@ import (
 	"log/slog"
 )
 
-func (s *settings) logger() *slog.Logger {
+func (s *lockerOptions) logger() *slog.Logger {
 	if s.customLogger == nil {
 		return slog.Default()
 	}
@@ -14,12 +14,12 @@ func (s *settings) logger() *slog.Logger {
 
 // log survives a handler that panics. There is nowhere left to report that, and
 // letting it through would strand a lock, or end the process from a timer.
-func (s *settings) log(ctx context.Context, level slog.Level, message string, attrs ...slog.Attr) {
+func (s *lockerOptions) log(ctx context.Context, level slog.Level, message string, attrs ...slog.Attr) {
 	defer func() { _ = recover() }()
 	s.logger().LogAttrs(ctx, level, message, attrs...)
 }
 
-func (s *settings) logsDebug(ctx context.Context) bool {
+func (s *lockerOptions) logsDebug(ctx context.Context) bool {
 	defer func() { _ = recover() }()
 	return s.logger().Enabled(ctx, slog.LevelDebug)
 }

@@ -10,9 +10,9 @@ import (
 	"github.com/weblock/weblock/internal/wire"
 )
 
-// A variant holds the options that change what kind of lock a call takes. New
+// A modeOptions holds the options that change what kind of lock a call takes. New
 // refuses them, so that no call takes a weaker lock than it appears to.
-type variant struct {
+type modeOptions struct {
 	shared   bool
 	limited  bool
 	limit    int
@@ -25,7 +25,7 @@ type variant struct {
 }
 
 // plain reports whether the lock is exclusive, with nothing added.
-func (v *variant) plain() bool {
+func (v *modeOptions) plain() bool {
 	return v.mode() == wire.Exclusive && !v.fenced && v.minHold == 0 && !v.barging && !v.takeover
 }
 
@@ -33,7 +33,7 @@ func (v *variant) plain() bool {
 // and exclude every other kind of holder. A waiting writer holds back the
 // readers that arrive after it.
 func WithShared() LockOption {
-	return func(t *terms) { t.shared = true }
+	return func(t *lockOptions) { t.shared = true }
 }
 
 // WithSharedNamespaces takes the keys in these namespaces shared, and any others
@@ -42,34 +42,34 @@ func WithShared() LockOption {
 // their project excludes both. [WithShared] overrides it.
 func WithSharedNamespaces(namespaces ...string) LockOption {
 	namespaces = slices.Clone(namespaces)
-	return func(t *terms) { t.sharedNamespaces = namespaces }
+	return func(t *lockOptions) { t.sharedNamespaces = namespaces }
 }
 
 // WithLimit lets up to n such holders in at once, across the fleet. Callers that
 // disagree on n each go by their own: one enters when there are fewer than its n
 // holders. A limit of 1 is the exclusive lock.
 func WithLimit(n int) LockOption {
-	return func(t *terms) { t.limited, t.limit = true, n }
+	return func(t *lockOptions) { t.limited, t.limit = true, n }
 }
 
 // WithFencing gives the lock a token, [Lock.Fence], greater than any given for
 // the key before. A resource that refuses a token below the last it saw is safe
 // even from a holder that has not yet noticed its loss.
 func WithFencing() LockOption {
-	return func(t *terms) { t.fenced = true }
+	return func(t *lockOptions) { t.fenced = true }
 }
 
 // WithMinHold keeps the key taken until d after it was acquired, though the call
 // returns when its work does. It is for exclusive locks. If the holder crashes,
 // the TTL alone counts.
 func WithMinHold(d time.Duration) LockOption {
-	return func(t *terms) { t.minHold = d }
+	return func(t *lockOptions) { t.minHold = d }
 }
 
 // WithBarging takes no place in the fleet's queue: the caller polls, and takes the
 // lock if it is free. It starves while others are queued. It is for exclusive locks.
 func WithBarging() LockOption {
-	return func(t *terms) { t.barging = true }
+	return func(t *lockOptions) { t.barging = true }
 }
 
 // WithTakeover evicts the holder at the wait limit, if it is still the one seen
@@ -77,10 +77,10 @@ func WithBarging() LockOption {
 // told but may still be running, so combine it with [WithFencing]. It is for
 // exclusive locks, and evicts no reader and no minimum hold.
 func WithTakeover() LockOption {
-	return func(t *terms) { t.takeover = true }
+	return func(t *lockOptions) { t.takeover = true }
 }
 
-func (v *variant) mode() wire.Mode {
+func (v *modeOptions) mode() wire.Mode {
 	switch {
 	case v.shared:
 		return wire.Shared
@@ -90,7 +90,7 @@ func (v *variant) mode() wire.Mode {
 	return wire.Exclusive
 }
 
-func (t *terms) checkVariant() error {
+func (t *lockOptions) checkMode() error {
 	for _, namespace := range t.sharedNamespaces {
 		if !validNamespace(namespace) {
 			return invalidOption("WithSharedNamespaces takes one namespace an argument, of A-Z a-z 0-9 _ . -, got %.140q", namespace)
@@ -112,7 +112,7 @@ func (t *terms) checkVariant() error {
 }
 
 // checkQuorum refuses what independent servers cannot honestly give.
-func (t *terms) checkQuorum() error {
+func (t *lockOptions) checkQuorum() error {
 	switch {
 	case !t.exclusive():
 		return fmt.Errorf("%w: a quorum has no shared or limited locks, since each majority could admit different holders", errors.ErrUnsupported)

@@ -53,7 +53,7 @@ func (c *core) warnOfIgnoredDatabases() {
 	}
 }
 
-func (s *settings) openClients(urls []string) (*redisurl.Set, error) {
+func (s *lockerOptions) openClients(urls []string) (*redisurl.Set, error) {
 	set, err := redisurl.Open(urls, redisurl.Options{Timeout: s.commandTimeout, TLS: s.configureTLS})
 	if err == nil && len(urls) > 1 {
 		if err = quorum.Check(set.Clients()); err != nil {

@@ -16,14 +16,14 @@ import (
 
 // An Option configures [Open], [New], [NewQuorum] and [NewLocal]. Every [LockOption] is one too,
 // and sets the default for the locker's calls.
-type Option interface{ apply(*settings) }
+type Option interface{ apply(*lockerOptions) }
 
-type option func(*settings)
+type option func(*lockerOptions)
 
-func (o option) apply(s *settings) { o(s) }
+func (o option) apply(s *lockerOptions) { o(s) }
 
-// settings do not change after New.
-type settings struct {
+// lockerOptions do not change after New.
+type lockerOptions struct {
 	prefix          string
 	keyFunc         func(namespace, id string) string
 	identity        string
@@ -40,7 +40,7 @@ type settings struct {
 	observers       []func(context.Context, Event)
 	logSampling     sampling
 	eventSampling   sampling
-	defaults        terms
+	defaults        lockOptions
 }
 
 // WithKeyPrefix sets what every key and channel starts with. The default is
@@ -48,7 +48,7 @@ type settings struct {
 // one cluster slot, and which a key function's keys must then have too. An empty
 // prefix gets a warning, since a forced release could delete the application's own keys.
 func WithKeyPrefix(prefix string) Option {
-	return option(func(s *settings) { s.prefix = prefix })
+	return option(func(s *lockerOptions) { s.prefix = prefix })
 }
 
 // WithKeyFunc names each lock's key in another system's layout, so that the two
@@ -56,40 +56,40 @@ func WithKeyPrefix(prefix string) Option {
 // the prefix, so lockers share a queue and a group of readers only if they share
 // that too. Locks named this way cannot be listed.
 func WithKeyFunc(name func(namespace, id string) string) Option {
-	return option(func(s *settings) { s.keyFunc = name })
+	return option(func(s *lockerOptions) { s.keyFunc = name })
 }
 
 // WithIdentity sets the host that a lock's value names. The default is the host name.
 func WithIdentity(host string) Option {
-	return option(func(s *settings) { s.identity = host })
+	return option(func(s *lockerOptions) { s.identity = host })
 }
 
 // WithLogger sets the logger. The default, and the meaning of nil, is [slog.Default].
 func WithLogger(logger *slog.Logger) Option {
-	return option(func(s *settings) { s.customLogger = logger })
+	return option(func(s *lockerOptions) { s.customLogger = logger })
 }
 
 // WithMetrics registers the weblock_* series. Lockers that share a registry
 // share the series. By default nothing is registered.
 func WithMetrics(registerer prometheus.Registerer) Option {
-	return option(func(s *settings) { s.registerer = registerer })
+	return option(func(s *lockerOptions) { s.registerer = registerer })
 }
 
 // WithMaxWaiters caps the callers in this process that wait for one key, holders
 // not counted. One more gets [ErrQueueFull] at once. The default is 1,024.
 func WithMaxWaiters(n int) Option {
-	return option(func(s *settings) { s.maxWaiters = n })
+	return option(func(s *lockerOptions) { s.maxWaiters = n })
 }
 
 // WithMaxTotalWaiters is [WithMaxWaiters] for all keys together. The default is 100,000.
 func WithMaxTotalWaiters(n int) Option {
-	return option(func(s *settings) { s.maxTotalWaiters = n })
+	return option(func(s *lockerOptions) { s.maxTotalWaiters = n })
 }
 
 // WithCommandTimeout bounds one request to one server, whatever the client's
 // own timeouts and retries. The default is 2 s.
 func WithCommandTimeout(d time.Duration) Option {
-	return option(func(s *settings) { s.commandTimeout = d })
+	return option(func(s *lockerOptions) { s.commandTimeout = d })
 }
 
 // WithTicketTTL sets how long a waiter keeps its place in the queue in Redis (its
@@ -97,7 +97,7 @@ func WithCommandTimeout(d time.Duration) Option {
 // Waiters poll at least three times in it. The default is 3 s; keep it many round
 // trips long.
 func WithTicketTTL(d time.Duration) Option {
-	return option(func(s *settings) { s.ticketTTL = d })
+	return option(func(s *lockerOptions) { s.ticketTTL = d })
 }
 
 // WithReplicaAcks starts work, and counts a renewal, only once n replicas have
@@ -105,7 +105,7 @@ func WithTicketTTL(d time.Duration) Option {
 // promoted. Each request waits for them up to timeout, within the command
 // timeout, and too few is a transient fault. The default, 0, is off.
 func WithReplicaAcks(n int, timeout time.Duration) Option {
-	return option(func(s *settings) { s.acks, s.ackTimeout = n, timeout })
+	return option(func(s *lockerOptions) { s.acks, s.ackTimeout = n, timeout })
 }
 
 // WithForeignTurns gives clients that poll with a plain SET NX a chance at a busy
@@ -116,11 +116,11 @@ func WithReplicaAcks(n int, timeout time.Duration) Option {
 // polls, and set it in every process that locks the key. It is off by default, and a
 // quorum refuses it.
 func WithForeignTurns(every, gap time.Duration) Option {
-	return option(func(s *settings) { s.turns = wire.Turns{Every: every, Gap: gap} })
+	return option(func(s *lockerOptions) { s.turns = wire.Turns{Every: every, Gap: gap} })
 }
 
-func newSettings(opts []Option) (settings, error) {
-	s := settings{
+func newLockerOptions(opts []Option) (lockerOptions, error) {
+	s := lockerOptions{
 		prefix:          "lock:web:",
 		identity:        hostname(),
 		maxWaiters:      1024,
@@ -129,7 +129,7 @@ func newSettings(opts []Option) (settings, error) {
 		ticketTTL:       3 * time.Second,
 		logSampling:     sampling{rate: 1},
 		eventSampling:   sampling{rate: 1},
-		defaults:        defaultTerms,
+		defaults:        defaultLockOptions,
 	}
 	for _, opt := range opts {
 		if opt != nil {
@@ -139,7 +139,7 @@ func newSettings(opts []Option) (settings, error) {
 	return s, s.withUnitHint(&s.defaults, s.check())
 }
 
-func (s *settings) check() error {
+func (s *lockerOptions) check() error {
 	_, tagged := wire.HashTag(s.prefix)
 	switch {
 	case strings.Contains(s.prefix, "{") && !tagged:

@@ -11,7 +11,7 @@ func init() {
 	peek.At = func(locker any) peek.Locker { return (*peeked)(locker.(*WebLocker)) }
 	peek.OnLoss = func(lock any, lost func(cause error)) { lock.(*Lock).setOnLoss(lost) }
 	peek.WithTLS = func(configure func(*tls.Config) error) any {
-		return option(func(s *settings) { s.configureTLS = configure })
+		return option(func(s *lockerOptions) { s.configureTLS = configure })
 	}
 }
 

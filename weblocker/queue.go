@@ -59,8 +59,8 @@ func (c *call) wait() (lock *Lock, err error) {
 
 // mayTryAgain reports whether a call that has made so many attempts has time for another, and may make it.
 func (c *call) mayTryAgain(attempts int) bool {
-	spent := c.terms.maxAttempts > 0 && attempts >= c.terms.maxAttempts
-	return !spent && !c.terms.noWait() && c.core.now() < c.deadline
+	spent := c.options.maxAttempts > 0 && attempts >= c.options.maxAttempts
+	return !spent && !c.options.noWait() && c.core.now() < c.deadline
 }
 
 func (c *call) join() {
@@ -68,14 +68,14 @@ func (c *call) join() {
 		c.wake = make(chan struct{}, 1)
 	}
 	joining := locktable.Call{
-		Caller: c, Spec: &c.terms.spec, Use: c.use, Group: c.group, Attempts: c.attempts, Key: c.name, Namespace: c.key.Namespace, Value: c.value,
+		Caller: c, Options: &c.options.spec, Use: c.use, Group: c.group, Attempts: c.attempts, Key: c.name, Namespace: c.key.Namespace, Value: c.value,
 		Since: c.core.timeOf(c.start), Deadline: c.deadline, ContextEnd: wire.Never,
 		Nested: c.recursed && c.core.turns != wire.Turns{},
 	}
 	if end, ok := c.ctx.Deadline(); ok {
 		joining.ContextEnd = c.core.timeOf(end)
 	}
-	if c.terms.outageLimit > 0 {
+	if c.options.outageLimit > 0 {
 		joining.Shard = c.core.store.Shard(c.name)
 	}
 	w := locktable.NewWaiter(joining)
@@ -137,7 +137,7 @@ func (c *call) lapseReason(h *locktable.Hold) error {
 		return unavailable(errLapsed)
 	case resumed && (h.Loss == locktable.Evicted || h.Loss == locktable.NotHeld):
 		return ErrHoldEnded
-	case c.terms.noWait() && !resumed:
+	case c.options.noWait() && !resumed:
 		return fmt.Errorf("%w: %w", ErrLocked, errLapsed)
 	}
 	// The caller itself was slow, which is no reason to fail open.
@@ -147,7 +147,7 @@ func (c *call) lapseReason(h *locktable.Hold) error {
 // refuse ends a call that will not get its lock, and returns its error. refusal is
 // the table's, or nil if the call never joined it.
 func (c *call) refuse(reason error, refusal *locktable.Effect) error {
-	e := &AcquireError{Key: c.key, Reason: c.core.withUnitHint(c.terms, reason), Waited: time.Since(c.start), Deadlock: c.deadlock.Load()}
+	e := &AcquireError{Key: c.key, Reason: c.core.withUnitHint(c.options, reason), Waited: time.Since(c.start), Deadlock: c.deadlock.Load()}
 	event := Event{Kind: EventGaveUp, Err: e}
 	if refusal != nil {
 		e.Attempts, e.QueueLength, event.Holder = refusal.Waiter.Attempts(), refusal.Queued, refusal.Holder

@@ -37,7 +37,7 @@ const (
 
 // WithReentry sets what a call does when its context already holds the lock.
 func WithReentry(mode Reentry) LockOption {
-	return func(t *terms) { t.reentry = mode }
+	return func(t *lockOptions) { t.reentry = mode }
 }
 
 // reenterOrWait joins the lock that the call's context holds, if the call may, and otherwise queues.
@@ -52,14 +52,14 @@ func (c *call) reenterOrWait() (*Lock, error) {
 	if outer == nil {
 		return c.wait()
 	}
-	if err := c.terms.mayReenter(outer); err != nil {
+	if err := c.options.mayReenter(outer); err != nil {
 		return nil, c.refuse(err, nil)
 	}
-	if c.terms.reentry == ReentryWait {
+	if c.options.reentry == ReentryWait {
 		c.recursed = true
 		return c.wait()
 	}
-	if c.terms.reentry == ReentryExtend {
+	if c.options.reentry == ReentryExtend {
 		if err := c.extend(outer); err != nil {
 			return nil, c.refuse(err, nil)
 		}
@@ -94,7 +94,7 @@ func (c *call) beginJoined(k *Lock) (begun bool) {
 	if k.Validity() == 0 || c.ctx.Err() != nil {
 		return false
 	}
-	k.renewFor(c.terms.maxHold)
+	k.renewFor(c.options.maxHold)
 	return true
 }
 
@@ -104,12 +104,12 @@ func (c *call) extend(outer *Lock) error {
 	left := c.deadline.Sub(c.core.now())
 	ctx, cancel := context.WithTimeout(c.ctx, left)
 	defer cancel()
-	err := retryTransient(ctx, !c.terms.noWait(), func() error { return outer.Extend(ctx, c.terms.lease()) })
+	err := retryTransient(ctx, !c.options.noWait(), func() error { return outer.Extend(ctx, c.options.lease()) })
 	if err == nil || outer.Validity() == 0 {
 		return nil
 	}
 	// Earlier keys may have used up the wait. So short a silence is no outage, and a caller may fail open on one.
-	if errors.Is(err, wire.ErrNoAnswer) && left < min(max(c.terms.maxWait/2, locktable.MinSilence), c.core.commandTimeout) {
+	if errors.Is(err, wire.ErrNoAnswer) && left < min(max(c.options.maxWait/2, locktable.MinSilence), c.core.commandTimeout) {
 		err = ErrTimeout
 	}
 	return cmp.Or(c.ctx.Err(), err)
@@ -136,8 +136,8 @@ func retryTransient(ctx context.Context, retry bool, ask func() error) error {
 	return fault
 }
 
-func (t *terms) mayReenter(lock *Lock) error {
-	outer := lock.holder.terms
+func (t *lockOptions) mayReenter(lock *Lock) error {
+	outer := lock.holder.options
 	_, fenced := lock.Fence() // a resumed lock has its hold's, whatever its own terms
 	switch {
 	case t.reentry == ReentryFail:

@@ -40,7 +40,7 @@ func (c *core) reportingFor(call *call) (r reporting) {
 	if c.metrics != nil {
 		r.series = c.metrics.forNamespace(call.key.Namespace)
 	}
-	insists := call.terms.sampled
+	insists := call.options.sampled
 	r.logged = c.logsDebug(call.ctx) && (insists || c.logSampling.keeps(call.ctx, call.key))
 	r.observed = len(c.observers) > 0 && (insists || c.eventSampling.keeps(call.ctx, call.key))
 	return r

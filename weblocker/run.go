@@ -16,7 +16,7 @@ import (
 // If fn did not run, the error matches [ErrNotAcquired]. If the lease ended
 // before fn did, it matches [ErrLockLost] and fn's error. Otherwise it is fn's.
 func (l *WebLocker) RunWithLock(ctx context.Context, namespace, id string, fn func(context.Context) error, opts ...LockOption) error {
-	return l.newCall(ctx, Key{namespace, id}, locktable.Scoped, callsite.Caller(), l.termsFor(opts)).run(fn)
+	return l.newCall(ctx, Key{namespace, id}, locktable.Scoped, callsite.Caller(), l.optionsFor(opts)).run(fn)
 }
 
 // Run is [WebLocker.RunWithLock] for work that returns a value. If fn ran, its
@@ -30,7 +30,7 @@ func Run[T any](ctx context.Context, l *WebLocker, namespace, id string, fn func
 			return err
 		}
 	}
-	err := l.newCall(ctx, Key{namespace, id}, locktable.Scoped, callsite.Caller(), l.termsFor(opts)).run(work)
+	err := l.newCall(ctx, Key{namespace, id}, locktable.Scoped, callsite.Caller(), l.optionsFor(opts)).run(work)
 	return result, err
 }
 
@@ -38,7 +38,7 @@ func Run[T any](ctx context.Context, l *WebLocker, namespace, id string, fn func
 // fit in one function. The caller must [Lock.Release] it. ctx bounds only the
 // wait, and any error matches [ErrNotAcquired].
 func (l *WebLocker) Acquire(ctx context.Context, namespace, id string, opts ...LockOption) (*Lock, error) {
-	return l.newCall(ctx, Key{namespace, id}, locktable.Detached, callsite.Caller(), l.termsFor(opts)).acquire()
+	return l.newCall(ctx, Key{namespace, id}, locktable.Detached, callsite.Caller(), l.optionsFor(opts)).acquire()
 }
 
 var errNilWork = invalidOption("the function to run is nil")

@@ -28,7 +28,7 @@ const (
 // releasing any cancels fn. With [WithNoWait] each key gets one attempt.
 // Use [WebLocker.Held] for each key's [Lock]. It refuses [WithTakeover].
 func (l *WebLocker) RunWithLocks(ctx context.Context, keys []Key, fn func(context.Context) error, opts ...LockOption) (err error) {
-	s := several{locker: l, whole: l.newCall(ctx, Key{}, locktable.Scoped, callsite.Caller(), l.termsFor(opts))}
+	s := several{locker: l, whole: l.newCall(ctx, Key{}, locktable.Scoped, callsite.Caller(), l.optionsFor(opts))}
 	if err := s.order(keys); err != nil {
 		return s.whole.reject(err)
 	}
@@ -70,13 +70,13 @@ func (s *several) order(keys []Key) error {
 		s.targets = append(s.targets, t)
 	}
 	// A key function may give two namespaces one lock. It is then taken the stronger way.
-	weakness := func(t target) int { return -int(s.whole.terms.forNamespace(t.Namespace).spec.Mode) }
+	weakness := func(t target) int { return -int(s.whole.options.forNamespace(t.Namespace).spec.Mode) }
 	slices.SortFunc(s.targets, func(a, b target) int {
 		return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(weakness(a), weakness(b)))
 	})
 	s.targets = slices.CompactFunc(s.targets, func(a, b target) bool { return a.name == b.name })
 	s.whole.key = s.targets[0].Key
-	if s.whole.terms.takeover {
+	if s.whole.options.takeover {
 		return invalidOption("a takeover cannot be all or none, so it is for one key only")
 	}
 	return nil
@@ -113,7 +113,7 @@ func (s *several) acquire() error {
 func (s *several) takeEach() error {
 	ctx, group := s.whole.ctx, new(locktable.Group)
 	for _, t := range s.targets {
-		next := s.locker.newCall(ctx, t.Key, locktable.Pinned, s.whole.site, s.whole.terms)
+		next := s.locker.newCall(ctx, t.Key, locktable.Pinned, s.whole.site, s.whole.options)
 		next.deadline, next.group = s.whole.deadline, group
 		lock, err := next.acquire()
 		if err != nil {
@@ -130,7 +130,7 @@ func (s *several) begin() {
 		if k.joined == nil {
 			s.whole.core.step(locktable.Begin{Waiter: k.holder.waiter})
 		} else {
-			k.renewFor(s.whole.terms.maxHold)
+			k.renewFor(s.whole.options.maxHold)
 		}
 	}
 }

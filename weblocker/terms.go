@@ -24,12 +24,12 @@ const (
 // A later value replaces an earlier one, except that metadata merges, and a mode
 // once set stays set. A bad value or combination makes the call, or New, fail with
 // [ErrInvalidOption].
-type LockOption func(*terms)
+type LockOption func(*lockOptions)
 
-func (o LockOption) apply(s *settings) { s.defaults.apply([]LockOption{o}) }
+func (o LockOption) apply(s *lockerOptions) { s.defaults.apply([]LockOption{o}) }
 
-// terms are the options of one call.
-type terms struct {
+// lockOptions are the options of one call.
+type lockOptions struct {
 	ttl            time.Duration
 	maxWait        time.Duration
 	firstBackoff   time.Duration
@@ -45,15 +45,15 @@ type terms struct {
 	relay          bool
 	relaySlack     time.Duration
 	failOnDeadlock bool
-	variant
+	modeOptions
 
 	// prepare derives these from the rest.
-	spec    locktable.Spec
-	invalid error  // why no call with these terms can work
-	reader  *terms // for a key in one of the shared namespaces
+	spec    locktable.Options
+	invalid error        // why no call with these terms can work
+	reader  *lockOptions // for a key in one of the shared namespaces
 }
 
-var defaultTerms = terms{
+var defaultLockOptions = lockOptions{
 	ttl:          30 * time.Second,
 	maxWait:      10 * time.Second,
 	firstBackoff: 50 * time.Millisecond,
@@ -66,13 +66,13 @@ var defaultTerms = terms{
 // year, and 30 s by default. To allow for clock drift, the holder treats the lease
 // as ending 1% of d plus 2 ms early.
 func WithTTL(d time.Duration) LockOption {
-	return func(t *terms) { t.ttl = d }
+	return func(t *lockOptions) { t.ttl = d }
 }
 
 // WithMaxWait bounds the whole wait, this process's queue included. The default
 // is 10 s. [Forever] leaves it to the context, and 0 is [WithNoWait].
 func WithMaxWait(d time.Duration) LockOption {
-	return func(t *terms) { t.maxWait = d }
+	return func(t *lockOptions) { t.maxWait = d }
 }
 
 // WithNoWait makes one attempt, which fails with [ErrLocked] if anyone holds
@@ -84,33 +84,33 @@ func WithNoWait() LockOption { return WithMaxWait(0) }
 // message, and polls in case that is lost. Whatever the limit, it polls often enough
 // to keep its place in the queue.
 func WithBackoff(first, limit time.Duration) LockOption {
-	return func(t *terms) { t.firstBackoff, t.maxBackoff = first, limit }
+	return func(t *lockOptions) { t.firstBackoff, t.maxBackoff = first, limit }
 }
 
 // WithJitter varies each pause between polls at random, by up to this fraction
 // of it either way: from 0 to 1, and 0.25 by default.
 func WithJitter(fraction float64) LockOption {
-	return func(t *terms) { t.jitter = fraction }
+	return func(t *lockOptions) { t.jitter = fraction }
 }
 
 // WithMaxAttempts ends the wait once the caller has asked Redis for the lock n
 // times. It does not bound the wait: a caller behind a holder or a waiter in its
 // own process makes no attempts. Use [WithMaxWait] for that. The default, 0, is off.
 func WithMaxAttempts(n int) LockOption {
-	return func(t *terms) { t.maxAttempts = n }
+	return func(t *lockOptions) { t.maxAttempts = n }
 }
 
 // WithSlowThreshold reports a holder that still holds after d, with a warning,
 // a counter and an event. The default is 5 s, and 0 is off.
 func WithSlowThreshold(d time.Duration) LockOption {
-	return func(t *terms) { t.slow = d }
+	return func(t *lockOptions) { t.slow = d }
 }
 
 // WithAutoRenew renews the lease in the background, every third of its TTL,
 // until the lock has been held for maxHold, which may be [Forever]. The TTL is
 // then how long a crashed holder blocks the others. The default, 0, is off.
 func WithAutoRenew(maxHold time.Duration) LockOption {
-	return func(t *terms) { t.maxHold = maxHold }
+	return func(t *lockOptions) { t.maxHold = maxHold }
 }
 
 // WithOutageLimit ends a wait with [ErrUnavailable] once the key's server has
@@ -118,7 +118,7 @@ func WithAutoRenew(maxHold time.Duration) LockOption {
 // once, and the server is probed in the background. A call behind an exclusive
 // holder in its own process goes on waiting for that holder. The default, 0, is off.
 func WithOutageLimit(d time.Duration) LockOption {
-	return func(t *terms) { t.outageLimit = d }
+	return func(t *lockOptions) { t.outageLimit = d }
 }
 
 // WithRelay lets the lock pass between two callers of this process with no round
@@ -132,14 +132,14 @@ func WithOutageLimit(d time.Duration) LockOption {
 // shared, limited, fenced, barging or has a minimum hold or takeover, nor with
 // replica acks, [WithForeignTurns] or a quorum.
 func WithRelay(slack time.Duration) LockOption {
-	return func(t *terms) { t.relay, t.relaySlack = true, slack }
+	return func(t *lockOptions) { t.relay, t.relaySlack = true, slack }
 }
 
 // WithMeta describes the holder to whoever inspects the lock or times out on
 // it. It merges over earlier metadata, to 4 KiB of names and values in all.
 func WithMeta(meta map[string]string) LockOption {
 	meta = maps.Clone(meta)
-	return func(t *terms) {
+	return func(t *lockOptions) {
 		if len(t.meta) == 0 {
 			t.meta = meta
 			return
@@ -149,7 +149,7 @@ func WithMeta(meta map[string]string) LockOption {
 	}
 }
 
-func (t *terms) apply(opts []LockOption) {
+func (t *lockOptions) apply(opts []LockOption) {
 	for _, opt := range opts {
 		if opt != nil {
 			opt(t)
@@ -157,7 +157,7 @@ func (t *terms) apply(opts []LockOption) {
 	}
 }
 
-func (t *terms) check() error {
+func (t *lockOptions) check() error {
 	switch {
 	case t.ttl < minLease || t.ttl > maxLease:
 		return invalidOption("the TTL must be from %v to a year, got %v; for longer work use WithAutoRenew", minLease, t.ttl)
@@ -182,10 +182,10 @@ func (t *terms) check() error {
 	case t.metaSize() > maxMetaSize:
 		return invalidOption("the metadata is %d bytes, and the limit is %d", t.metaSize(), maxMetaSize)
 	}
-	return t.checkVariant()
+	return t.checkMode()
 }
 
-func (t *terms) metaSize() (size int) {
+func (t *lockOptions) metaSize() (size int) {
 	for name, value := range t.meta {
 		size += max(len(name)+len(value), 1)
 	}
@@ -193,25 +193,25 @@ func (t *terms) metaSize() (size int) {
 }
 
 // lease is the TTL to ask Redis for.
-func (t *terms) lease() time.Duration {
+func (t *lockOptions) lease() time.Duration {
 	if t.maxHold > 0 {
 		return min(t.ttl, t.maxHold).Truncate(time.Millisecond)
 	}
 	return t.ttl.Truncate(time.Millisecond)
 }
 
-func (t *terms) noWait() bool { return t.maxWait == 0 }
+func (t *lockOptions) noWait() bool { return t.maxWait == 0 }
 
-func (t *terms) exclusive() bool { return t.mode() == wire.Exclusive }
+func (t *lockOptions) exclusive() bool { return t.mode() == wire.Exclusive }
 
 // prepare works out, once for all the calls that share t, what the table needs of it.
-func (c *core) prepare(t *terms) {
-	c.units.warn(&c.settings, t)
+func (c *core) prepare(t *lockOptions) {
+	c.units.warn(&c.lockerOptions, t)
 	t.barging = t.barging && c.backend != onQuorum // where there is no queue to stay out of
 	if t.invalid = t.check(); t.invalid == nil && c.backend == onQuorum {
 		t.invalid = t.checkQuorum()
 	}
-	t.spec = locktable.Spec{
+	t.spec = locktable.Options{
 		Mode: t.mode(), TTL: t.lease(), MaxWait: t.maxWait, MaxAttempts: t.maxAttempts, OutageLimit: t.outageLimit,
 		FirstBackoff: t.firstBackoff, MaxBackoff: t.maxBackoff, Jitter: t.jitter,
 		MaxHold: t.maxHold, MinHold: t.minHold, Slow: t.slow, Fenced: t.fenced, Barging: t.barging, Takeover: t.takeover,
@@ -222,14 +222,14 @@ func (c *core) prepare(t *terms) {
 	}
 	if t.reader = nil; len(t.sharedNamespaces) > 0 && t.invalid == nil {
 		reader := *t
-		reader.variant = variant{shared: true, fenced: t.fenced}
+		reader.modeOptions = modeOptions{shared: true, fenced: t.fenced}
 		c.prepare(&reader)
 		t.reader = &reader
 	}
 }
 
 // forNamespace returns the terms for one key.
-func (t *terms) forNamespace(namespace string) *terms {
+func (t *lockOptions) forNamespace(namespace string) *lockOptions {
 	if t.reader != nil && slices.Contains(t.sharedNamespaces, namespace) {
 		return t.reader
 	}

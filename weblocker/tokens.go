@@ -99,7 +99,7 @@ func (k *Lock) Park(ctx context.Context, ttl time.Duration) (token string, err e
 	if ttl != 0 && (ttl < minLease || ttl > maxLease) {
 		return "", parking.slip(ttl).explain(invalidOption("a parking must be 0, or from %v to a year, got %v", minLease, ttl))
 	}
-	if err := k.holder.core.checkTokens(k.holder.terms); err != nil {
+	if err := k.holder.core.checkTokens(k.holder.options); err != nil {
 		return "", err
 	}
 	err = ErrReleased
@@ -138,7 +138,7 @@ func (k *Lock) park(ctx context.Context, ttl time.Duration) (string, error) {
 // The store hears of both with the holder's next request.
 func (k *Lock) lend(park time.Duration) (string, error) {
 	c := k.holder
-	if err := c.core.checkTokens(c.terms); err != nil {
+	if err := c.core.checkTokens(c.options); err != nil {
 		return "", err
 	}
 	c.core.mu.Lock()
@@ -182,10 +182,10 @@ func (k *Lock) confirm(ctx context.Context) error {
 // The wait limit bounds only its retries while Redis fails. Fencing, the minimum
 // hold and the metadata stay the first holder's. ctx is as for [WebLocker.Acquire].
 func (l *WebLocker) Resume(ctx context.Context, namespace, id, token string, opts ...LockOption) (*Lock, error) {
-	c := l.newCall(ctx, Key{namespace, id}, locktable.Detached, callsite.Caller(), l.termsFor(opts))
+	c := l.newCall(ctx, Key{namespace, id}, locktable.Detached, callsite.Caller(), l.optionsFor(opts))
 	err := c.check()
 	if err == nil {
-		err = c.core.checkTokens(c.terms)
+		err = c.core.checkTokens(c.options)
 	}
 	var ok bool
 	if c.hold.token, ok = parseHoldToken(token); err == nil && !ok {
@@ -205,7 +205,7 @@ func (c *call) resumption() locktable.Resume {
 }
 
 // checkTokens refuses the locks that cannot have parties.
-func (c *core) checkTokens(t *terms) error {
+func (c *core) checkTokens(t *lockOptions) error {
 	switch {
 	case c.backend == onQuorum:
 		return fmt.Errorf("%w: a quorum has no hold tokens, since its servers could disagree on the parties", errors.ErrUnsupported)

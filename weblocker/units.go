@@ -63,7 +63,7 @@ func (o durationOption) slip(d time.Duration) slip {
 }
 
 // slips lists those of the locker's settings and of one call's terms.
-func (s *settings) slips(t *terms) [12]slip {
+func (s *lockerOptions) slips(t *lockOptions) [12]slip {
 	return [...]slip{
 		ttlOption.slip(t.ttl), minHoldOption.slip(t.minHold), autoRenewOption.slip(t.maxHold),
 		maxWaitOption.slip(t.maxWait), slowOption.slip(t.slow), cmp.Or(backoffOption.slip(t.firstBackoff), backoffOption.slip(t.maxBackoff)),
@@ -76,7 +76,7 @@ func (s *settings) slips(t *terms) [12]slip {
 type unitWarnings struct{ given atomic.Uint32 }
 
 // warn logs each slip whose option has had no warning yet.
-func (w *unitWarnings) warn(s *settings, t *terms) {
+func (w *unitWarnings) warn(s *lockerOptions, t *lockOptions) {
 	for _, slip := range s.slips(t) {
 		if bit := uint32(1) << slip.option; slip.given != 0 && w.given.Or(bit)&bit == 0 {
 			s.log(context.Background(), slog.LevelWarn, "weblock: "+slip.String(), slog.String("option", durationOptionNames[slip.option]))
@@ -85,7 +85,7 @@ func (w *unitWarnings) warn(s *settings, t *terms) {
 }
 
 // withUnitHint adds the slips in s and t to an error that they can have caused.
-func (s *settings) withUnitHint(t *terms, err error) error {
+func (s *lockerOptions) withUnitHint(t *lockOptions, err error) error {
 	if !errors.Is(err, ErrUnavailable) && !errors.Is(err, ErrTimeout) && !errors.Is(err, ErrInvalidOption) {
 		return err
 	}

@@ -40,7 +40,7 @@ const (
 func (c *call) contendLocked(now wire.Time) {
 	c.contended = true
 	w := &c.core.watch
-	if _, known := w.contended[c.name]; known || c.terms.noWait() || w.state == watchStopped {
+	if _, known := w.contended[c.name]; known || c.options.noWait() || w.state == watchStopped {
 		return
 	}
 	if w.contended == nil {
@@ -167,7 +167,7 @@ func (s *census) addWaitLocked(w *locktable.Waiter) {
 		return
 	}
 	wait := notes.Wait{
-		Count: c.count, Asked: c.start.UnixMilli(), Mode: c.terms.spec.Mode, Fails: c.terms.failOnDeadlock,
+		Count: c.count, Asked: c.start.UnixMilli(), Mode: c.options.spec.Mode, Fails: c.options.failOnDeadlock,
 		Deadlocked: c.deadlock.Load() != nil, Key: notes.Key{Name: c.name, Namespace: c.key.Namespace, ID: c.key.ID},
 	}
 	nested := false

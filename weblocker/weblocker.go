@@ -24,7 +24,7 @@ import (
 // needs only one. It keeps one subscription open until [WebLocker.Close].
 type WebLocker struct {
 	core     *core
-	defaults *terms
+	defaults *lockOptions
 }
 
 // A backend is the kind of store that a locker has.
@@ -89,7 +89,7 @@ func (c *core) start(open func(wire.StoreConfig) wire.Store) *WebLocker {
 }
 
 func newCore(b backend, opts []Option) (*core, error) {
-	s, err := newSettings(opts)
+	s, err := newLockerOptions(opts)
 	if err != nil {
 		return nil, err
 	}
@@ -106,11 +106,11 @@ func newCore(b backend, opts []Option) (*core, error) {
 		lockerID = wire.MarkID(lockerID)
 	}
 	c := &core{
-		settings:  s,
-		backend:   b,
-		signer:    wire.NewSigner(s.identity, os.Getpid(), lockerID),
-		epoch:     time.Now().Add(-time.Millisecond), // so that every reading is positive
-		questions: make(map[uint64]chan<- locktable.Effect),
+		lockerOptions: s,
+		backend:       b,
+		signer:        wire.NewSigner(s.identity, os.Getpid(), lockerID),
+		epoch:         time.Now().Add(-time.Millisecond), // so that every reading is positive
+		questions:     make(map[uint64]chan<- locktable.Effect),
 		table: locktable.New(locktable.Config{
 			CommandTimeout: s.commandTimeout, TicketTTL: s.ticketTTL, MaxWaiters: s.maxWaiters, MaxTotalWaiters: s.maxTotalWaiters,
 			RequireFullLease: s.acks > 0, Unordered: b == onQuorum, Seed: binary.LittleEndian.Uint64(id[:]),
@@ -127,11 +127,11 @@ func newCore(b backend, opts []Option) (*core, error) {
 // With returns a locker with other defaults. It shares the queues and the
 // connection of l, and closing either closes both.
 func (l *WebLocker) With(opts ...LockOption) *WebLocker {
-	return &WebLocker{core: l.core, defaults: l.termsFor(opts)}
+	return &WebLocker{core: l.core, defaults: l.optionsFor(opts)}
 }
 
-// termsFor returns terms that nobody changes, so calls without options share them.
-func (l *WebLocker) termsFor(opts []LockOption) *terms {
+// optionsFor returns terms that nobody changes, so calls without options share them.
+func (l *WebLocker) optionsFor(opts []LockOption) *lockOptions {
 	if len(opts) == 0 {
 		return l.defaults
 	}
@@ -147,7 +147,7 @@ func (l *WebLocker) Validate(namespace string, opts ...LockOption) error {
 	if err := checkNamespace(namespace); err != nil {
 		return err
 	}
-	t := l.termsFor(opts).forNamespace(namespace)
+	t := l.optionsFor(opts).forNamespace(namespace)
 	return l.core.withUnitHint(t, t.invalid)
 }
 

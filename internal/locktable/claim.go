@@ -55,7 +55,7 @@ type entry struct {
 // entryFor returns the waiter's claim, and makes it when it is first needed.
 func (t *Table) entryFor(w *Waiter) *entry {
 	if w.entry == nil {
-		w.entry = t.newEntry(w.key, w.call.Value, w.spec().Mode)
+		w.entry = t.newEntry(w.key, w.call.Value, w.options().Mode)
 		w.entry.waiter = w
 	}
 	return w.entry
@@ -124,7 +124,7 @@ func (t *Table) disown(w *Waiter) {
 	if c.state == unsent {
 		t.setEntryState(c, gone)
 	} else {
-		t.orphan(c, w.spec().TTL)
+		t.orphan(c, w.options().TTL)
 	}
 }
 

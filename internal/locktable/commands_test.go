@@ -84,14 +84,14 @@ func (n callerName) String() string { return string(n) }
 const stageDigest = "dddddddddddddddddddddddddddddddd"
 
 func (s *stage) resume(name string) {
-	spec := &Spec{Mode: wire.Exclusive, TTL: 10 * time.Second, MaxWait: time.Minute}
-	s.waiters[name] = NewWaiter(Call{Caller: callerName(name), Spec: spec, Key: stageKey, Deadline: s.now.Add(spec.MaxWait), ContextEnd: Never})
+	spec := &Options{Mode: wire.Exclusive, TTL: 10 * time.Second, MaxWait: time.Minute}
+	s.waiters[name] = NewWaiter(Call{Caller: callerName(name), Options: spec, Key: stageKey, Deadline: s.now.Add(spec.MaxWait), ContextEnd: Never})
 	s.step(Resume{Waiter: s.waiters[name], Digest: stageDigest, ParticipantID: ourID + "." + name})
 }
 
 func (s *stage) join(name string, options []string) {
-	spec := &Spec{Mode: wire.Exclusive, TTL: 10 * time.Second, MaxWait: time.Minute, FirstBackoff: time.Minute, MaxBackoff: time.Minute}
-	call := Call{Caller: callerName(name), Spec: spec, Key: stageKey, Value: valueOf(name, ourID), Since: s.now.Add(time.Millisecond), ContextEnd: Never}
+	spec := &Options{Mode: wire.Exclusive, TTL: 10 * time.Second, MaxWait: time.Minute, FirstBackoff: time.Minute, MaxBackoff: time.Minute}
+	call := Call{Caller: callerName(name), Options: spec, Key: stageKey, Value: valueOf(name, ourID), Since: s.now.Add(time.Millisecond), ContextEnd: Never}
 	switches := map[string]*bool{"fenced": &spec.Fenced, "barging": &spec.Barging, "takeover": &spec.Takeover, "relay": &spec.Relay}
 	spans := map[string]*time.Duration{
 		"ttl": &spec.TTL, "wait": &spec.MaxWait, "renew": &spec.MaxHold, "min-hold": &spec.MinHold, "outage": &spec.OutageLimit,

@@ -69,7 +69,7 @@ const (
 )
 
 func (t *Table) judge(w *Waiter, g wire.Grant) verdict {
-	if g.Stamp <= w.entry.evictedAt || w.key.heldSince(g.Stamp, w.spec().Mode) {
+	if g.Stamp <= w.entry.evictedAt || w.key.heldSince(g.Stamp, w.options().Mode) {
 		return unconfirmed
 	}
 	left := wire.ValidUntil(g.Stamp, g.Lease).Sub(t.now)
@@ -78,7 +78,7 @@ func (t *Table) judge(w *Waiter, g wire.Grant) verdict {
 		return usable
 	case g.Whole:
 		return tooLate
-	case w.call.Use == Detached || w.spec().MinHold > 0 || t.cfg.RequireFullLease:
+	case w.call.Use == Detached || w.options().MinHold > 0 || t.cfg.RequireFullLease:
 		return unconfirmed // these callers are promised more than a short lease
 	case left < t.minProvisionalLease(w):
 		return unconfirmed
@@ -88,7 +88,7 @@ func (t *Table) judge(w *Waiter, g wire.Grant) verdict {
 
 // minProvisionalLease is what a short lease must have left, so that there is time to raise it.
 func (t *Table) minProvisionalLease(w *Waiter) time.Duration {
-	return min(w.spec().TTL, t.cfg.TicketTTL) / 2
+	return min(w.options().TTL, t.cfg.TicketTTL) / 2
 }
 
 // heldSince reports whether a holder here that excludes mode was admitted after
@@ -96,7 +96,7 @@ func (t *Table) minProvisionalLease(w *Waiter) time.Duration {
 // grants, and only a new request can tell which.
 func (k *key) heldSince(stamp Time, mode wire.Mode) bool {
 	h := k.holders.last
-	return h != nil && !h.spec().Mode.Mixes(mode) && h.entered >= stamp
+	return h != nil && !h.options().Mode.Mixes(mode) && h.entered >= stamp
 }
 
 // confirm has the next poll ask for a whole lease. That also mints a new fence,
@@ -110,7 +110,7 @@ func (t *Table) confirm(w *Waiter) {
 	if w.state == Skipped {
 		k.skipped.remove(w)
 		k.queue.pushFront(w)
-	} else if w.spec().exclusive() || w.spec().Mode != k.queue.first.spec().Mode {
+	} else if w.options().exclusive() || w.options().Mode != k.queue.first.options().Mode {
 		k.queue.remove(w)
 		k.queue.pushFront(w)
 	}
@@ -125,7 +125,7 @@ func (t *Table) confirm(w *Waiter) {
 func (t *Table) admit(w *Waiter, g wire.Grant, o *wire.Outcome) {
 	k, c := w.key, w.entry
 	// The store would not have made this grant if it still had a holder that excludes it.
-	for h := k.holders.first; h != nil && !h.spec().Mode.Mixes(c.mode); h = k.holders.first {
+	for h := k.holders.first; h != nil && !h.options().Mode.Mixes(c.mode); h = k.holders.first {
 		t.loseEntry(h.entry, NotHeld)
 	}
 	t.setEntryState(c, owned)
@@ -159,10 +159,10 @@ func (t *Table) seat(w *Waiter, value string) {
 	t.startClocks(w)
 	t.seeHolder(k, value)
 	t.emit(Effect{Kind: Admit, Waiter: w})
-	if k.queue.first != nil && (w.spec().exclusive() || k.pending == nil) {
+	if k.queue.first != nil && (w.options().exclusive() || k.pending == nil) {
 		t.pollNow(k)
 	}
-	if w.spec().exclusive() {
+	if w.options().exclusive() {
 		t.refuseImpatient(k)
 	}
 }

@@ -64,7 +64,7 @@ func (k *key) phase() phase {
 func (k *key) waiting() int { return k.queue.len + k.skipped.len }
 
 func (k *key) exclusiveHolder() *Waiter {
-	if h := k.holders.first; h != nil && h.spec().exclusive() {
+	if h := k.holders.first; h != nil && h.options().exclusive() {
 		return h
 	}
 	return nil

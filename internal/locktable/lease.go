@@ -30,7 +30,7 @@ type lease struct {
 // startClocks starts what counts from the beginning of a hold.
 func (t *Table) startClocks(w *Waiter) {
 	slowAt := Never
-	if s := w.spec(); s.Slow > 0 && w.call.Use != Pinned {
+	if s := w.options(); s.Slow > 0 && w.call.Use != Pinned {
 		slowAt = t.now.Add(s.Slow)
 	}
 	t.timers.set(&w.timer, slowAt)
@@ -46,7 +46,7 @@ func (t *Table) begin(w *Waiter) {
 		c.provisional = c.provisional || t.now.Sub(w.hold.Began) > extendAfter
 		w.call.Use, w.hold.Began = Scoped, t.now
 	}
-	if maxHold := w.spec().MaxHold; maxHold > 0 {
+	if maxHold := w.options().MaxHold; maxHold > 0 {
 		w.hold.autoRenewUntil = w.hold.Began.Add(maxHold)
 	}
 	if pinned {
@@ -84,17 +84,17 @@ func (w *Waiter) holdEnd() Time {
 		}
 		from = g.lastWaited
 	}
-	return max(from.Add(w.spec().TTL), w.hold.autoRenewUntil, w.hold.renewUntil)
+	return max(from.Add(w.options().TTL), w.hold.autoRenewUntil, w.hold.renewUntil)
 }
 
 // worthRenewing reports whether a renewal would gain more than the drift allowance.
 func (w *Waiter) worthRenewing() bool {
-	return w.holdEnd().Sub(w.entry.until) > 2*(w.spec().TTL/100+2*time.Millisecond)
+	return w.holdEnd().Sub(w.entry.until) > 2*(w.options().TTL/100+2*time.Millisecond)
 }
 
 func (t *Table) planRenewal(c *entry) {
 	w := c.waiter
-	ttl := w.spec().TTL
+	ttl := w.options().TTL
 	switch {
 	case c.provisional && t.expectsLongHold(w):
 		c.renewAt = t.now + 1 // only work that returns at once is spared
@@ -114,7 +114,7 @@ func (t *Table) expectsLongHold(w *Waiter) bool {
 	if r := w.entry.chain; r != nil && r.passes > 0 {
 		return false
 	}
-	return w.spec().MaxHold > 0 || w.key.view.longHold || t.holdTimes[w.call.Namespace] >= extendAfter
+	return w.options().MaxHold > 0 || w.key.view.longHold || t.holdTimes[w.call.Namespace] >= extendAfter
 }
 
 func (t *Table) noteHoldTime(namespace string, held time.Duration) {
@@ -129,7 +129,7 @@ func (t *Table) tendLease(c *entry) {
 	if !t.holds(w) {
 		return
 	}
-	if spare := c.until.Sub(t.now) - w.spec().TTL/2; len(t.pending) >= manyPending && spare > 0 {
+	if spare := c.until.Sub(t.now) - w.options().TTL/2; len(t.pending) >= manyPending && spare > 0 {
 		c.renewAt = t.now.Add(min(spare, 1+time.Duration(t.jitter.Int64N(int64(busyPause)))))
 		t.timers.set(&c.timer, c.renewAt)
 		return
@@ -147,7 +147,7 @@ func (t *Table) tendLease(c *entry) {
 }
 
 func (t *Table) renewalTTL(w *Waiter) time.Duration {
-	return max(min(w.spec().TTL, w.holdEnd().Sub(t.now)), 0).Truncate(time.Millisecond)
+	return max(min(w.options().TTL, w.holdEnd().Sub(t.now)), 0).Truncate(time.Millisecond)
 }
 
 func (t *Table) extend(w *Waiter, ttl time.Duration, question uint64) {

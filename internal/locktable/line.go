@@ -22,12 +22,12 @@ func (t *Table) attachCandidates(k *key, f *pendingRequest) {
 	r := &f.request
 	r.Filing, r.Life, r.Line = wire.Replace, t.ticketLife(), f.firstCandidate[:0]
 
-	if w := f.waiter; w != nil && w.spec().Barging && w == k.queue.first { // a barger is named only in its own attempts
+	if w := f.waiter; w != nil && w.options().Barging && w == k.queue.first { // a barger is named only in its own attempts
 		t.addCandidate(f, w, 0)
 	}
 	switch lead := k.ticketOwner(); {
 	case lead == nil:
-	case lead.spec().exclusive():
+	case lead.options().exclusive():
 		t.addCandidate(f, lead, 0)
 	default:
 		t.addGroupCandidates(k, f, lead)
@@ -43,7 +43,7 @@ func (t *Table) attachCandidates(k *key, f *pendingRequest) {
 // ticketOwner returns the waiter whose ticket stands for the queue: the first that does not barge.
 func (k *key) ticketOwner() *Waiter {
 	w := k.queue.first
-	for w != nil && w.spec().Barging {
+	for w != nil && w.options().Barging {
 		w = w.next
 	}
 	return w
@@ -66,7 +66,7 @@ func (t *Table) pausePollsFor(k *key, f *pendingRequest) {
 
 // addGroupCandidates names lead and the waiters of its mode that follow it.
 func (t *Table) addGroupCandidates(k *key, f *pendingRequest, lead *Waiter) {
-	mode, room := lead.spec().Mode, maxCandidates
+	mode, room := lead.options().Mode, maxCandidates
 	if mode != wire.Shared {
 		room = min(int(mode), maxCandidates, max(2*k.view.granted, minLimitedCandidates))
 	}
@@ -76,7 +76,7 @@ func (t *Table) addGroupCandidates(k *key, f *pendingRequest, lead *Waiter) {
 		f.request.Slack = 2 * k.view.trip
 	}
 	for w := lead; w != nil; w = w.next {
-		switch s := w.spec(); {
+		switch s := w.options(); {
 		case s.Barging:
 		case s.Mode == mode && room > 0:
 			t.addCandidate(f, w, 0)
@@ -95,7 +95,7 @@ func (t *Table) addGroupCandidates(k *key, f *pendingRequest, lead *Waiter) {
 
 // addCandidate adds a waiter to the line of f.
 func (t *Table) addCandidate(f *pendingRequest, w *Waiter, flags wire.Flags) {
-	s, c, v := w.spec(), t.entryFor(w), &w.key.view
+	s, c, v := w.options(), t.entryFor(w), &w.key.view
 	if s.Fenced {
 		flags |= wire.Fenced
 	}
@@ -171,7 +171,7 @@ func (t *Table) blocked(k *key, f *pendingRequest, o *wire.Outcome) bool {
 		return false // a grant has overtaken this answer
 	}
 	// Behind a holder here a barger is never named, so no answer could say more about it.
-	refused := o.Filed == w.call.Value || w.spec().Barging && k.behindHolder()
+	refused := o.Filed == w.call.Value || w.options().Barging && k.behindHolder()
 	for _, ticket := range f.request.Line {
 		// A ticket that was not to be filed is refused only by a poll: a quorum's release ignores the line.
 		refused = refused || f.purpose == forPoll && ticket.Value == w.call.Value && !ticket.Flags.Has(wire.Placeholder)
@@ -206,6 +206,6 @@ func (t *Table) reportAttempt(f *pendingRequest, w *Waiter, reason Reason, err e
 }
 
 func (w *Waiter) spentAttempts() bool {
-	s := w.spec()
+	s := w.options()
 	return s.noWait() || s.MaxAttempts > 0 && w.attempts >= s.MaxAttempts
 }

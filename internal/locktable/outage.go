@@ -31,7 +31,7 @@ type shard struct {
 func (s *shard) cause() error { return cmp.Or(s.fault, wire.ErrNoAnswer) }
 
 func (t *Table) watchShard(k *key, w *Waiter) {
-	if w.spec().OutageLimit == 0 || t.closed {
+	if w.options().OutageLimit == 0 || t.closed {
 		return
 	}
 	s := t.shards[w.call.Shard]
@@ -41,19 +41,19 @@ func (t *Table) watchShard(k *key, w *Waiter) {
 		t.shards[s.name] = s
 		t.timers.set(&s.timer, t.now.Add(shardLife))
 	}
-	s.key, s.limit, s.watchedAt, k.shard = k.name, w.spec().OutageLimit, t.now, s
+	s.key, s.limit, s.watchedAt, k.shard = k.name, w.options().OutageLimit, t.now, s
 }
 
 // outageEnds reports whether w's outage limit has been reached. While the lock is
 // held here it is known to be held, and a caller that fails open must not be told otherwise.
 func (t *Table) outageEnds(k *key, w *Waiter) bool {
-	limit := w.spec().OutageLimit
+	limit := w.options().OutageLimit
 	return limit > 0 && k.shard.failingSince != 0 && t.now >= k.shard.failingSince.Add(limit) && k.exclusiveHolder() == nil
 }
 
 // nextOutageCheck is the soonest that outageEnds could become true.
 func (t *Table) nextOutageCheck(w *Waiter) Time {
-	limit := w.spec().OutageLimit
+	limit := w.options().OutageLimit
 	if limit == 0 {
 		return Never
 	}

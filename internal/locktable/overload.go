@@ -109,7 +109,7 @@ func (l *load) lastStart(w *Waiter) Time {
 // returns false if w may not be skipped at all.
 func (k *key) handOffTime(w *Waiter) (time.Duration, bool) {
 	// A takeover acts at its deadline, and a no-wait call is owed its one attempt.
-	if k.load.lapsed <= w.call.Since || w.spec().Takeover || w.spec().noWait() || w.state == Confirming {
+	if k.load.lapsed <= w.call.Since || w.options().Takeover || w.options().noWait() || w.state == Confirming {
 		return 0, false
 	}
 	return min(tripsToWin*k.view.trip, w.waitEnd().Sub(w.call.Since)/4), true
@@ -130,7 +130,7 @@ func (t *Table) doomed(k *key) bool {
 	return k.load.lastStart(w) <= horizon && k.load.lastStart(k.queue.last) > horizon
 }
 
-func isReader(w *Waiter) bool { return w != nil && w.spec().Mode == wire.Shared }
+func isReader(w *Waiter) bool { return w != nil && w.options().Mode == wire.Shared }
 
 func (t *Table) skipDoomed(k *key) {
 	t.recallSkipped(k)

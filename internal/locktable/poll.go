@@ -26,7 +26,7 @@ func (t *Table) poll(k *key) {
 		return
 	}
 	f := t.newRequest(forPoll, wire.Claim, k.name)
-	r, s := &f.request, first.spec()
+	r, s := &f.request, first.options()
 	r.Priority = wire.Normal
 	if first.state == Blocked {
 		r.Priority = wire.Routine
@@ -85,7 +85,7 @@ func (t *Table) failurePause(k *key) time.Duration {
 }
 
 func (t *Table) backoff(w *Waiter) time.Duration {
-	s := w.spec()
+	s := w.options()
 	pause := doubled(s.FirstBackoff, min(s.MaxBackoff, t.cfg.TicketTTL), w.attempts-1)
 	return pause + time.Duration(float64(pause)*s.Jitter*(2*t.jitter.Float64()-1))
 }

@@ -17,17 +17,17 @@ func (t *Table) join(w *Waiter) {
 		return
 	}
 	// The store hears of a newcomer at once if the last line could not stand for it.
-	if last := k.queue.last; last == nil || w.spec().noWait() || w.call.Nested || last.spec().Barging && !w.spec().Barging {
+	if last := k.queue.last; last == nil || w.options().noWait() || w.call.Nested || last.options().Barging && !w.options().Barging {
 		t.pollNow(k)
 	}
 	outlook := OK
-	if k.mustWait(w.spec()) {
+	if k.mustWait(w.options()) {
 		outlook = Locked
 	}
 	t.become(w, Queued)
 	t.enqueue(k, w)
 	t.emit(Effect{Kind: Joined, Waiter: w, Reason: outlook})
-	if w.spec().Takeover {
+	if w.options().Takeover {
 		t.chooseVictim(k, w)
 	}
 	t.timers.set(&w.timer, min(w.call.Deadline, t.nextOutageCheck(w)))
@@ -38,7 +38,7 @@ func (t *Table) turnAway(k *key, w *Waiter) (Reason, error) {
 	switch {
 	case t.closed:
 		return Closed, nil
-	case w.spec().noWait() && k.mustWait(w.spec()) && !k.mayPassQueue(w):
+	case w.options().noWait() && k.mustWait(w.options()) && !k.mayPassQueue(w):
 		return Locked, nil
 	case t.outageEnds(k, w):
 		return Unavailable, k.shard.cause()
@@ -50,18 +50,18 @@ func (t *Table) turnAway(k *key, w *Waiter) (Reason, error) {
 // mayPassQueue reports whether w is a nested reader behind other readers only. A foreign
 // turn may be all that blocks those, and it does not block w.
 func (k *key) mayPassQueue(w *Waiter) bool {
-	return w.call.Nested && w.spec().Mode == wire.Shared && k.writers == 0 && k.exclusiveHolder() == nil
+	return w.call.Nested && w.options().Mode == wire.Shared && k.writers == 0 && k.exclusiveHolder() == nil
 }
 
 // mustWait reports whether a newcomer would have to wait, as far as is known
 // here. Callers of one shared or limited mode that are only on their way in do
 // not block each other.
-func (k *key) mustWait(s *Spec) bool {
+func (k *key) mustWait(s *Options) bool {
 	if k.holdersExclude(s.Mode) {
 		return true
 	}
 	first := k.queue.first
-	return first != nil && (s.exclusive() || first.state == Blocked || k.queue.last.spec().Mode != s.Mode)
+	return first != nil && (s.exclusive() || first.state == Blocked || k.queue.last.options().Mode != s.Mode)
 }
 
 // holdersExclude reports whether the holders in this process alone keep out a caller of this mode.
@@ -71,7 +71,7 @@ func (k *key) holdersExclude(mode wire.Mode) bool {
 		return false
 	}
 	full := mode > wire.Exclusive && k.holders.len >= int(mode)
-	return full || !h.spec().Mode.Mixes(mode)
+	return full || !h.options().Mode.Mixes(mode)
 }
 
 func (t *Table) enqueue(k *key, w *Waiter) {
@@ -96,7 +96,7 @@ func (t *Table) dequeue(w *Waiter) {
 	if k.waiting() == 0 {
 		t.waitingKeys--
 	}
-	if w.spec().Takeover {
+	if w.options().Takeover {
 		k.forgetTaker(w)
 	}
 }
@@ -106,10 +106,10 @@ func (t *Table) count(w *Waiter, n int) {
 	if g := w.call.Group; g != nil {
 		g.waiting, g.lastWaited = g.waiting+n, t.now
 	}
-	if w.spec().noWait() {
+	if w.options().noWait() {
 		w.key.impatient += n
 	}
-	if w.spec().Mode != wire.Shared {
+	if w.options().Mode != wire.Shared {
 		w.key.writers += n
 	}
 }
@@ -133,11 +133,11 @@ func (t *Table) checkWait(w *Waiter) {
 func (t *Table) giveUp(w *Waiter) {
 	k := w.key
 	taken := Timeout
-	if w.spec().noWait() {
+	if w.options().noWait() {
 		taken = Locked
 	}
 	switch {
-	case k.holdersExclude(w.spec().Mode):
+	case k.holdersExclude(w.options().Mode):
 		t.refuse(w, taken, nil)
 	case k.view.fault != nil:
 		t.refuse(w, Unavailable, k.view.fault)
@@ -156,7 +156,7 @@ const MinSilence = 25 * time.Millisecond
 // for the end of w's wait. With a wait limit below the command timeout, a hang never
 // shows as a fault. A wait that is too short to tell goes by the requests before it.
 func (t *Table) looksHung(since Time, w *Waiter) bool {
-	if since == 0 || t.now.Sub(since) <= w.spec().MaxWait/2 {
+	if since == 0 || t.now.Sub(since) <= w.options().MaxWait/2 {
 		return false
 	}
 	if t.now.Sub(since) >= MinSilence {
@@ -187,7 +187,7 @@ func (t *Table) cancel(w *Waiter) {
 func (t *Table) refuse(w *Waiter, reason Reason, err error) {
 	k := w.key
 	t.reportAttempt(k.pending, w, Cancelled, nil, "")
-	if w == k.queue.first || w.prev != nil && w.prev.spec().Barging && !w.spec().Barging { // it may have had the ticket
+	if w == k.queue.first || w.prev != nil && w.prev.options().Barging && !w.options().Barging { // it may have had the ticket
 		t.pollNow(k)
 	}
 	if t.now >= w.waitEnd() {
@@ -205,7 +205,7 @@ func (t *Table) refuse(w *Waiter, reason Reason, err error) {
 func (t *Table) refuseImpatient(k *key) {
 	for w, left := k.queue.first, k.impatient; left > 0; {
 		next := w.next
-		if w.spec().noWait() {
+		if w.options().noWait() {
 			left--
 			if w.state != Confirming {
 				t.refuse(w, Locked, nil)

@@ -33,7 +33,7 @@ type relayChain struct {
 
 // startChain prepares a newly admitted claim. The grant came in o, or in a message if o is nil.
 func (t *Table) startChain(w *Waiter, o *wire.Outcome) {
-	if !w.spec().Relay {
+	if !w.options().Relay {
 		return
 	}
 	// The store grants to the oldest ticket, so no other is older than w.
@@ -51,14 +51,14 @@ func (r *relayChain) survey(o *wire.Outcome) {
 
 // surveyForRelay looks at the store's queue if only that stands between the successor and a relay.
 func (t *Table) surveyForRelay(c *entry) {
-	if next := c.key.queue.first; c.chain != nil && next != nil && next.spec().Relay && !c.chain.inTurn(next) {
+	if next := c.key.queue.first; c.chain != nil && next != nil && next.options().Relay && !c.chain.inTurn(next) {
 		t.sendRelayUpdate(c)
 	}
 }
 
 // inTurn reports whether w would pass nobody in another locker by more than its slack.
 func (r *relayChain) inTurn(w *Waiter) bool {
-	return w.call.Since <= r.horizon.Add(w.spec().RelaySlack)
+	return w.call.Since <= r.horizon.Add(w.options().RelaySlack)
 }
 
 // relay passes the claim that w has finished with to the first waiter, if it may.
@@ -75,7 +75,7 @@ func (t *Table) relay(k *key, c *entry, w *Waiter) bool {
 	t.disown(next)
 	c.chain.passes++
 	c.value = wire.RunValue(next.call.Value, c.id, c.chain.passes)
-	c.until, c.provisional = min(c.until, wire.ValidUntil(t.now, next.spec().TTL)), true
+	c.until, c.provisional = min(c.until, wire.ValidUntil(t.now, next.options().TTL)), true
 	c.waiter, next.entry = next, c
 	t.startHold(next)
 	if c.chain.swapping == nil {
@@ -87,11 +87,11 @@ func (t *Table) relay(k *key, c *entry, w *Waiter) bool {
 func (t *Table) mayRelay(c *entry, from, to *Waiter) bool {
 	least := t.minProvisionalLease(to)
 	if to.call.Use == Detached {
-		least = to.spec().TTL / 2
+		least = to.options().TTL / 2
 	}
 	fresh := c.chain.heardAt != 0 && t.now.Sub(c.chain.heardAt) <= staleAfter+2*c.key.view.trip
-	sameTTL := to.spec().TTL == from.spec().TTL && c.chain.longestTTL <= to.spec().TTL
-	return to.spec().Relay && sameTTL && to.state != Confirming &&
+	sameTTL := to.options().TTL == from.options().TTL && c.chain.longestTTL <= to.options().TTL
+	return to.options().Relay && sameTTL && to.state != Confirming &&
 		fresh && c.until.Sub(t.now) >= least && c.chain.inTurn(to)
 }
 

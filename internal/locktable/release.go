@@ -25,10 +25,10 @@ func (t *Table) release(w *Waiter, cutOff bool) {
 
 // restUntil is the end of the waiter's minimum hold, or 0.
 func (w *Waiter) restUntil() Time {
-	if w.spec().MinHold == 0 || w.call.Use == Pinned {
+	if w.options().MinHold == 0 || w.call.Use == Pinned {
 		return 0
 	}
-	return w.hold.Began.Add(w.spec().MinHold)
+	return w.hold.Began.Add(w.options().MinHold)
 }
 
 // abandon passes on a lock whose caller left before it began to work.

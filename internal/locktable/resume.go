@@ -45,7 +45,7 @@ func (t *Table) askToResume(c *entry) {
 	t.offer(c)
 	f := t.newRequest(forResume, wire.Resume, c.key.name)
 	f.entry, f.waiter = c, w
-	f.request.Mode, f.request.TTL, f.request.Priority = wire.Exclusive, w.spec().TTL, wire.Normal
+	f.request.Mode, f.request.TTL, f.request.Priority = wire.Exclusive, w.options().TTL, wire.Normal
 	t.nameParty(f, c)
 	t.send(f, c.key.shard)
 }

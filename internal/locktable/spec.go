@@ -27,8 +27,8 @@ type Config struct {
 	Seed      uint64 // for the jitter
 }
 
-// A Spec is the terms of a call. Calls may share one, so it never changes.
-type Spec struct {
+// A Options is the terms of a call. Calls may share one, so it never changes.
+type Options struct {
 	Mode wire.Mode
 	TTL  time.Duration
 
@@ -52,8 +52,8 @@ type Spec struct {
 	RelaySlack time.Duration
 }
 
-func (s *Spec) noWait() bool    { return s.MaxWait == 0 }
-func (s *Spec) exclusive() bool { return s.Mode == wire.Exclusive }
+func (s *Options) noWait() bool    { return s.MaxWait == 0 }
+func (s *Options) exclusive() bool { return s.Mode == wire.Exclusive }
 
 // A Use says how a caller holds its lock.
 type Use uint8
@@ -79,10 +79,10 @@ type Group struct {
 
 // A Call is what is particular to one caller.
 type Call struct {
-	Caller fmt.Stringer // the driver's own record, which the table only prints
-	Spec   *Spec
-	Use    Use
-	Group  *Group // nil unless Use is Pinned
+	Caller  fmt.Stringer // the driver's own record, which the table only prints
+	Options *Options
+	Use     Use
+	Group   *Group // nil unless Use is Pinned
 	// Nested says that the caller holds this lock already, and that foreign turns are on. A
 	// turn waits for the holders to leave, so it must not keep this call waiting.
 	Nested bool

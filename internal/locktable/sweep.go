@@ -106,7 +106,7 @@ func (t *Table) cleanupCarriesQueue(k *key, c *entry) bool {
 	case len(line) > 0 && line[len(line)-1].Value == c.value: // it stood for all behind it
 		return true
 	default:
-		return k.due <= t.now && (first.spec().exclusive() || len(line) <= minLimitedCandidates) // two long lines in flight cost too much
+		return k.due <= t.now && (first.options().exclusive() || len(line) <= minLimitedCandidates) // two long lines in flight cost too much
 	}
 }
 

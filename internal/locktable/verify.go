@@ -103,7 +103,7 @@ func (v *verifier) key(k *key) {
 	for h := range k.holders.all() {
 		v.holders++
 		v.check(h.state == Holding && h.key == k && h.entry.state == owned, "%v is among the holders of %s, and is %v", h.call.Caller, k.name, h.state)
-		v.check(h == k.holders.first || sameHold(h.entry, k.holders.first.entry) || h.spec().Mode.Mixes(k.holders.first.spec().Mode), "holders of %s exclude each other", k.name)
+		v.check(h == k.holders.first || sameHold(h.entry, k.holders.first.entry) || h.options().Mode.Mixes(k.holders.first.options().Mode), "holders of %s exclude each other", k.name)
 	}
 }
 
@@ -112,7 +112,7 @@ func (v *verifier) queue(k *key) {
 	for _, l := range [...]*list{&k.queue, &k.skipped} {
 		for w := range l.all() {
 			waiters++
-			if w.spec().noWait() {
+			if w.options().noWait() {
 				impatient++
 			}
 			if !isReader(w) {

@@ -136,7 +136,7 @@ func (w *Waiter) Validity(now Time) time.Duration {
 	return max(w.entry.until.Sub(now), 0)
 }
 
-func (w *Waiter) spec() *Spec { return w.call.Spec }
+func (w *Waiter) options() *Options { return w.call.Options }
 
 func (t *Table) become(w *Waiter, next State) {
 	if !slices.Contains(moves[w.state], next) && t.broken == nil {

@@ -11,7 +11,7 @@ import (
 type job struct {
 	slot int // of its locker
 	key  string
-	spec *locktable.Spec
+	spec *locktable.Options
 	use  locktable.Use
 
 	startUp time.Duration // from Admit until its goroutine runs
@@ -100,7 +100,7 @@ func (c *caller) join() {
 		value = wire.RunValue(value, c.l.signer.RunName(count), 0)
 	}
 	call := locktable.Call{
-		Caller: c, Spec: c.spec, Use: c.use, Key: c.key, Namespace: "sim", Shard: c.key[:1], Value: value,
+		Caller: c, Options: c.spec, Use: c.use, Key: c.key, Namespace: "sim", Shard: c.key[:1], Value: value,
 		Since: c.since, Deadline: c.deadline(), ContextEnd: wire.Never,
 	}
 	if c.use == locktable.Pinned {

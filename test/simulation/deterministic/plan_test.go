@@ -143,8 +143,8 @@ func (p *plan) wave(w *world, n int, from time.Duration) time.Duration {
 }
 
 // plainSpec is a call with no options.
-func plainSpec() *locktable.Spec {
-	return &locktable.Spec{
+func plainSpec() *locktable.Options {
+	return &locktable.Options{
 		Mode: wire.Exclusive, TTL: 30 * time.Second, MaxWait: 10 * time.Second,
 		FirstBackoff: 50 * ms, MaxBackoff: time.Second, Jitter: 0.25, Slow: 5 * time.Second,
 	}

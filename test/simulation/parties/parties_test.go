@@ -181,12 +181,12 @@ func (w *world) step(l *locker, in locktable.Input) {
 func (w *world) arrive() {
 	c := &caller{name: fmt.Sprint("caller ", len(w.callers)), locker: w.order[w.rng.IntN(len(w.order))], hold: new(hold)}
 	value, count := c.locker.signer.Sign(time.UnixMilli(1), wire.Exclusive, nil, wire.DefaultSlow)
-	spec := &locktable.Spec{
+	spec := &locktable.Options{
 		Mode: wire.Exclusive, TTL: (60*ms + w.upTo(400*ms)).Truncate(ms), MaxWait: time.Second, FirstBackoff: 20 * ms, MaxBackoff: 100 * ms,
 		MaxHold: time.Duration(w.rng.IntN(2)) * time.Hour, Fenced: w.chance(0.5),
 	}
 	c.waiter = locktable.NewWaiter(locktable.Call{
-		Caller: c, Spec: spec, Use: locktable.Detached, Key: key, Value: value, Since: w.now, Deadline: w.now.Add(spec.MaxWait), ContextEnd: wire.Never,
+		Caller: c, Options: spec, Use: locktable.Detached, Key: key, Value: value, Since: w.now, Deadline: w.now.Add(spec.MaxWait), ContextEnd: wire.Never,
 	})
 	w.callers = append(w.callers, c)
 	if w.chance(0.1) {
