@@ -28,8 +28,8 @@ type call struct {
 	key       Key
 	name      string // of the key in the store
 	options   *lockOptions
-	use       locktable.Use
-	group     *locktable.Group // nil unless the call is for one of several keys
+	use       locktable.Usage
+	group     *locktable.MultiKeyCall // nil unless the call is for one of several keys
 	site      callsite.Site
 	start     time.Time
 	deadline  wire.Time
@@ -71,7 +71,7 @@ func (c *call) successor() *call {
 
 func (c *call) String() string { return c.value }
 
-func (l *WebLocker) newCall(ctx context.Context, key Key, use locktable.Use, site callsite.Site, t *lockOptions) *call {
+func (l *WebLocker) newCall(ctx context.Context, key Key, use locktable.Usage, site callsite.Site, t *lockOptions) *call {
 	c := &call{core: l.core, ctx: ctx, key: key, options: t, use: use, site: site, start: time.Now()}
 	c.deadline = c.core.timeOf(c.start).Add(t.maxWait)
 	return c

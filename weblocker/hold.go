@@ -46,7 +46,7 @@ func (c *call) begin() *Lock {
 	}
 	c.recordLocked(Event{Kind: EventAcquired}, c.waiter.Hold().Admitted)
 	c.stage = working
-	if c.use == locktable.Pinned { // RunWithLocks checks and begins all its keys together
+	if c.use == locktable.MultiKey { // RunWithLocks checks and begins all its keys together
 		c.deliverAndUnlock()
 		return k
 	}

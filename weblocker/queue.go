@@ -68,7 +68,7 @@ func (c *call) join() {
 		c.wake = make(chan struct{}, 1)
 	}
 	joining := locktable.Call{
-		Caller: c, Options: &c.options.spec, Use: c.use, Group: c.group, Attempts: c.attempts, Key: c.name, Namespace: c.key.Namespace, Value: c.value,
+		Caller: c, Options: &c.options.spec, Usage: c.use, Parent: c.group, Attempts: c.attempts, Key: c.name, Namespace: c.key.Namespace, Value: c.value,
 		Since: c.core.timeOf(c.start), Deadline: c.deadline, ContextEnd: wire.Never,
 		Nested: c.recursed && c.core.turns != wire.Turns{},
 	}

@@ -88,7 +88,7 @@ func (c *call) beginJoined(k *Lock) (begun bool) {
 		}
 	}()
 	c.emit(Event{Kind: EventReentered})
-	if c.use == locktable.Pinned { // RunWithLocks checks and begins all its keys together
+	if c.use == locktable.MultiKey { // RunWithLocks checks and begins all its keys together
 		return true
 	}
 	if k.Validity() == 0 || c.ctx.Err() != nil {

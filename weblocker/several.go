@@ -111,9 +111,9 @@ func (s *several) acquire() error {
 
 // takeEach takes each key on the context of the one before, so that losing any cancels the rest.
 func (s *several) takeEach() error {
-	ctx, group := s.whole.ctx, new(locktable.Group)
+	ctx, group := s.whole.ctx, new(locktable.MultiKeyCall)
 	for _, t := range s.targets {
-		next := s.locker.newCall(ctx, t.Key, locktable.Pinned, s.whole.site, s.whole.options)
+		next := s.locker.newCall(ctx, t.Key, locktable.MultiKey, s.whole.site, s.whole.options)
 		next.deadline, next.group = s.whole.deadline, group
 		lock, err := next.acquire()
 		if err != nil {

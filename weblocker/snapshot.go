@@ -65,7 +65,7 @@ func (c *core) entries() (entries []entry) {
 		e := entry{call: in.Caller.(*call), value: in.Value, validity: w.Validity(now), elapsed: now.Sub(in.Since)}
 		if e.validity > 0 {
 			e.value, e.elapsed = h.Value, now.Sub(h.Began)
-			e.slow = in.Options.Slow > 0 && e.elapsed >= in.Options.Slow && in.Use != locktable.Pinned
+			e.slow = in.Options.Slow > 0 && e.elapsed >= in.Options.Slow && in.Usage != locktable.MultiKey
 		}
 		if e.validity > 0 || w.State().Waiting() {
 			entries = append(entries, e)

@@ -107,9 +107,9 @@ func (s *stage) join(name string, options []string) {
 		case name == "limit":
 			spec.Mode = wire.Mode(s.number(text))
 		case name == "detached":
-			call.Use = Detached
+			call.Usage = Detached
 		case name == "pinned":
-			call.Use, call.Group = Pinned, new(Group)
+			call.Usage, call.Parent = MultiKey, new(MultiKeyCall)
 		default:
 			s.failf("no such option: %s", option)
 		}

@@ -78,7 +78,7 @@ func (t *Table) judge(w *Waiter, g wire.Grant) verdict {
 		return usable
 	case g.Whole:
 		return tooLate
-	case w.call.Use == Detached || w.options().MinHold > 0 || t.cfg.RequireFullLease:
+	case w.call.Usage == Detached || w.options().MinHold > 0 || t.cfg.RequireFullLease:
 		return unconfirmed // these callers are promised more than a short lease
 	case left < t.minProvisionalLease(w):
 		return unconfirmed

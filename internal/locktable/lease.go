@@ -30,7 +30,7 @@ type lease struct {
 // startClocks starts what counts from the beginning of a hold.
 func (t *Table) startClocks(w *Waiter) {
 	slowAt := Never
-	if s := w.options(); s.Slow > 0 && w.call.Use != Pinned {
+	if s := w.options(); s.Slow > 0 && w.call.Usage != MultiKey {
 		slowAt = t.now.Add(s.Slow)
 	}
 	t.timers.set(&w.timer, slowAt)
@@ -41,10 +41,10 @@ func (t *Table) begin(w *Waiter) {
 	if !t.holds(w) {
 		return
 	}
-	c, pinned := w.entry, w.call.Use == Pinned
+	c, pinned := w.entry, w.call.Usage == MultiKey
 	if pinned {
 		c.provisional = c.provisional || t.now.Sub(w.hold.Began) > extendAfter
-		w.call.Use, w.hold.Began = Scoped, t.now
+		w.call.Usage, w.hold.Began = Scoped, t.now
 	}
 	if maxHold := w.options().MaxHold; maxHold > 0 {
 		w.hold.autoRenewUntil = w.hold.Began.Add(maxHold)
@@ -78,7 +78,7 @@ func (w *Waiter) renews() bool { return w.hold.autoRenewUntil != 0 || w.hold.ren
 // holdEnd is when the lease is to end, however often it is renewed.
 func (w *Waiter) holdEnd() Time {
 	from := w.hold.Began
-	if g := w.call.Group; w.call.Use == Pinned {
+	if g := w.call.Parent; w.call.Usage == MultiKey {
 		if g.waiting > 0 {
 			return Never
 		}
@@ -100,7 +100,7 @@ func (t *Table) planRenewal(c *entry) {
 		c.renewAt = t.now + 1 // only work that returns at once is spared
 	case c.provisional:
 		c.renewAt = t.now.Add(min(extendAfter, c.until.Sub(t.now)/4))
-	case w.call.Use == Pinned, w.renews() && w.worthRenewing():
+	case w.call.Usage == MultiKey, w.renews() && w.worthRenewing():
 		c.renewAt = max(c.until.Add(-ttl*2/3), t.now.Add(min(minRenewalPause, ttl/4)))
 	default:
 		c.renewAt = Never
@@ -137,7 +137,7 @@ func (t *Table) tendLease(c *entry) {
 	// The next try is planned now, because this one may hang for longer than the lease has left.
 	c.renewAt = t.now.Add(max(c.until.Sub(t.now)/3, minRenewalPause))
 	t.timers.set(&c.timer, min(c.renewAt, c.until))
-	if w.call.Use == Pinned && !c.provisional && !w.worthRenewing() {
+	if w.call.Usage == MultiKey && !c.provisional && !w.worthRenewing() {
 		return // its caller is in no queue now, but may be by the next try
 	}
 	if ttl := t.renewalTTL(w); ttl > 0 {

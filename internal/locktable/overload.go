@@ -92,7 +92,7 @@ func (w *Waiter) waitEnd() Time { return min(w.call.Deadline, w.call.ContextEnd)
 // lastStart is the last moment at which it is worth letting w start. A wait limit
 // does not bound the work, and nor does the context of a Detached caller.
 func (l *load) lastStart(w *Waiter) Time {
-	if !l.cuttingOff() || w.call.Use == Detached {
+	if !l.cuttingOff() || w.call.Usage == Detached {
 		return w.waitEnd()
 	}
 	workEnd := w.call.ContextEnd

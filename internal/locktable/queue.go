@@ -103,7 +103,7 @@ func (t *Table) dequeue(w *Waiter) {
 
 func (t *Table) count(w *Waiter, n int) {
 	t.waiting += n
-	if g := w.call.Group; g != nil {
+	if g := w.call.Parent; g != nil {
 		g.waiting, g.lastWaited = g.waiting+n, t.now
 	}
 	if w.options().noWait() {

@@ -86,7 +86,7 @@ func (t *Table) relay(k *key, c *entry, w *Waiter) bool {
 
 func (t *Table) mayRelay(c *entry, from, to *Waiter) bool {
 	least := t.minProvisionalLease(to)
-	if to.call.Use == Detached {
+	if to.call.Usage == Detached {
 		least = to.options().TTL / 2
 	}
 	fresh := c.chain.heardAt != 0 && t.now.Sub(c.chain.heardAt) <= staleAfter+2*c.key.view.trip

@@ -6,7 +6,7 @@ func (t *Table) release(w *Waiter, cutOff bool) {
 	c, k := w.entry, w.key
 	switch {
 	case t.holds(w):
-		if held := t.now.Sub(w.hold.Began); w.call.Use != Pinned {
+		if held := t.now.Sub(w.hold.Began); w.call.Usage != MultiKey {
 			t.noteHoldTime(w.call.Namespace, held)
 			k.load.noteHold(w, held, cutOff, t.now)
 		}
@@ -25,7 +25,7 @@ func (t *Table) release(w *Waiter, cutOff bool) {
 
 // restUntil is the end of the waiter's minimum hold, or 0.
 func (w *Waiter) restUntil() Time {
-	if w.options().MinHold == 0 || w.call.Use == Pinned {
+	if w.options().MinHold == 0 || w.call.Usage == MultiKey {
 		return 0
 	}
 	return w.hold.Began.Add(w.options().MinHold)

@@ -55,24 +55,24 @@ type Options struct {
 func (s *Options) noWait() bool    { return s.MaxWait == 0 }
 func (s *Options) exclusive() bool { return s.Mode == wire.Exclusive }
 
-// A Use says how a caller holds its lock.
-type Use uint8
+// A Usage says how a caller holds its lock.
+type Usage uint8
 
 // The uses.
 const (
 	// Scoped work runs under the caller's context.
-	Scoped Use = iota
+	Scoped Usage = iota
 	// Detached work outlives the caller's context, and starts on a whole lease.
 	Detached
-	// Pinned is Scoped for one of several keys. The lease is kept alive while its
+	// MultiKey is Scoped for one of several keys. The lease is kept alive while its
 	// [Group] waits, and the hold does not begin until the caller says [Begin].
-	Pinned
+	MultiKey
 )
 
-// A Group links the Pinned waiters of one call for several keys. The keys that the call
+// A MultiKeyCall links the Pinned waiters of one call for several keys. The keys that the call
 // has are renewed only while it waits in a queue for another. So if it hangs anywhere
 // else, as in an observer, they expire one TTL later. The zero value is ready for use.
-type Group struct {
+type MultiKeyCall struct {
 	waiting    int
 	lastWaited Time
 }
@@ -81,8 +81,8 @@ type Group struct {
 type Call struct {
 	Caller  fmt.Stringer // the driver's own record, which the table only prints
 	Options *Options
-	Use     Use
-	Group   *Group // nil unless Use is Pinned
+	Usage   Usage
+	Parent  *MultiKeyCall // nil unless Use is Pinned
 	// Nested says that the caller holds this lock already, and that foreign turns are on. A
 	// turn waits for the holders to leave, so it must not keep this call waiting.
 	Nested bool

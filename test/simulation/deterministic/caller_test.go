@@ -12,7 +12,7 @@ type job struct {
 	slot int // of its locker
 	key  string
 	spec *locktable.Options
-	use  locktable.Use
+	use  locktable.Usage
 
 	startUp time.Duration // from Admit until its goroutine runs
 	pinned  time.Duration // how long a Pinned caller takes to get its other keys
@@ -100,11 +100,11 @@ func (c *caller) join() {
 		value = wire.RunValue(value, c.l.signer.RunName(count), 0)
 	}
 	call := locktable.Call{
-		Caller: c, Options: c.spec, Use: c.use, Key: c.key, Namespace: "sim", Shard: c.key[:1], Value: value,
+		Caller: c, Options: c.spec, Usage: c.use, Key: c.key, Namespace: "sim", Shard: c.key[:1], Value: value,
 		Since: c.since, Deadline: c.deadline(), ContextEnd: wire.Never,
 	}
-	if c.use == locktable.Pinned {
-		call.Group = new(locktable.Group)
+	if c.use == locktable.MultiKey {
+		call.Parent = new(locktable.MultiKeyCall)
 	}
 	if c.patience > 0 && !c.vanishes {
 		call.ContextEnd = c.since.Add(c.patience)
@@ -184,7 +184,7 @@ func (c *caller) leave() {
 
 // acquired is when the hold began, and so what a minimum hold counts from.
 func (c *caller) acquired() time.Duration {
-	if c.use == locktable.Pinned {
+	if c.use == locktable.MultiKey {
 		return c.began
 	}
 	return c.won
@@ -197,7 +197,7 @@ func (c *caller) begin() {
 	case c.stage != admitted:
 	case c.validity() == 0:
 		c.leave()
-	case c.use != locktable.Pinned:
+	case c.use != locktable.MultiKey:
 		c.stage = working
 		c.startWork()
 	default:

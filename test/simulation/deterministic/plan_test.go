@@ -160,7 +160,7 @@ func (p *plan) job() *job {
 	case p.chance(p.detached):
 		j.use = locktable.Detached
 	case p.chance(p.pinned):
-		j.use, j.pinned, j.work = locktable.Pinned, p.between(p.trip, 8*p.gap), oneOf(p.dice, 0, j.work, j.work)
+		j.use, j.pinned, j.work = locktable.MultiKey, p.between(p.trip, 8*p.gap), oneOf(p.dice, 0, j.work, j.work)
 	}
 	p.chooseWait(j)
 	p.chooseLease(j)

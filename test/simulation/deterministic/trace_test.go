@@ -85,7 +85,7 @@ func (j *job) String() string {
 	s.add(spec.Barging, "barging")
 	s.add(spec.Takeover, "takeover")
 	s.add(j.use == locktable.Detached, "detached")
-	s.add(j.use == locktable.Pinned, "pinned=", j.pinned)
+	s.add(j.use == locktable.MultiKey, "pinned=", j.pinned)
 	s.add(j.patience > 0, "patience=", j.patience)
 	return s.String()
 }

@@ -103,7 +103,7 @@ func (w *world) overran(c *caller) bool {
 	if c.spec.TTL < 4*w.handOff() { // too short to renew
 		return true
 	}
-	if c.use == locktable.Pinned && c.began == 0 {
+	if c.use == locktable.MultiKey && c.began == 0 {
 		return false
 	}
 	promised := max(c.spec.TTL, c.spec.MaxHold, c.renewUntil)

@@ -186,7 +186,7 @@ func (w *world) arrive() {
 		MaxHold: time.Duration(w.rng.IntN(2)) * time.Hour, Fenced: w.chance(0.5),
 	}
 	c.waiter = locktable.NewWaiter(locktable.Call{
-		Caller: c, Options: spec, Use: locktable.Detached, Key: key, Value: value, Since: w.now, Deadline: w.now.Add(spec.MaxWait), ContextEnd: wire.Never,
+		Caller: c, Options: spec, Usage: locktable.Detached, Key: key, Value: value, Since: w.now, Deadline: w.now.Add(spec.MaxWait), ContextEnd: wire.Never,
 	})
 	w.callers = append(w.callers, c)
 	if w.chance(0.1) {
