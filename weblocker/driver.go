@@ -66,7 +66,7 @@ func (c *core) stepAndUnlock(in locktable.Input) {
 			requests = append(requests, e.Request)
 		case locktable.SetTimer:
 			c.timer.Reset(e.At.Sub(now))
-		case locktable.Answer:
+		case locktable.ExtendResult:
 			c.answerLocked(e)
 		default:
 			caller := e.Waiter.Call().Caller.(*call)

@@ -192,14 +192,14 @@ func (c *call) ask(ctx context.Context, ttl time.Duration) (time.Duration, error
 	c.core.mu.Lock()
 	c.core.asked++
 	c.core.questions[c.core.asked] = answer
-	c.core.stepAndUnlock(locktable.Extend{Waiter: c.waiter, TTL: ttl, Question: c.core.asked})
+	c.core.stepAndUnlock(locktable.Extend{Waiter: c.waiter, TTL: ttl, ID: c.core.asked})
 	select {
 	case <-ctx.Done():
 		return 0, ctx.Err()
 	case e := <-answer:
 		switch e.Reason {
 		case locktable.OK:
-			return e.Left, nil
+			return e.LeaseLeft, nil
 		case locktable.Unavailable:
 			return 0, unavailable(c.core.store.Explain(c.name, e.Err))
 		case locktable.Released:
@@ -210,8 +210,8 @@ func (c *call) ask(ctx context.Context, ttl time.Duration) (time.Duration, error
 }
 
 func (c *core) answerLocked(e *locktable.Effect) {
-	c.questions[e.Question] <- *e
-	delete(c.questions, e.Question)
+	c.questions[e.ExtendID] <- *e
+	delete(c.questions, e.ExtendID)
 }
 
 // storeError is the error of a request that is outside the table.

@@ -31,7 +31,7 @@ func (s *stage) command(name string, args []string) {
 		s.step(Cancel{s.waiters[first]})
 	case "extend":
 		s.question++
-		s.step(Extend{Waiter: s.waiters[first], TTL: s.duration(args[1]), Question: s.question})
+		s.step(Extend{Waiter: s.waiters[first], TTL: s.duration(args[1]), ID: s.question})
 	case "close":
 		s.step(Close{})
 	case "abort":

@@ -11,16 +11,16 @@ type Effects []Effect
 
 // An Effect is one thing to do. Its Kind says which fields are set.
 type Effect struct {
-	Kind     EffectKind
-	Reason   Reason
-	Waiter   *Waiter
-	Request  *wire.Request
-	Err      error  // the store's fault, with the Reason Unavailable
-	Holder   string // a value seen holding the lock
-	Queued   int    // other waiters for the key
-	Question uint64
-	Left     time.Duration
-	At       Time
+	Kind      EffectKind
+	Reason    Reason
+	Waiter    *Waiter
+	Request   *wire.Request
+	Err       error  // the store's fault, with the Reason Unavailable
+	Holder    string // a value seen holding the lock
+	Queued    int    // other waiters for the key
+	ExtendID  uint64
+	LeaseLeft time.Duration
+	At        Time
 }
 
 // An EffectKind says what to do.
@@ -41,8 +41,8 @@ const (
 	// Finish ends Waiter's release. The Reason is OK, Unavailable if the store has
 	// yet to hear, or else how the lock was lost.
 	Finish
-	// Answer ends the Extend with this Question, with Reason and the lease that is Left.
-	Answer
+	// ExtendResult ends the Extend with this Question, with Reason and the lease that is Left.
+	ExtendResult
 
 	// Joined says that Waiter is in its key's queue. The Reason is Locked if it is known to have to wait.
 	Joined

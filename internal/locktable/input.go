@@ -50,9 +50,9 @@ type (
 	// Extend raises a holder's lease to TTL, or with 0 only asks whether it still
 	// holds. It ends in an Answer to Question, which must not be 0.
 	Extend struct {
-		Waiter   *Waiter
-		TTL      time.Duration
-		Question uint64
+		Waiter *Waiter
+		TTL    time.Duration
+		ID     uint64
 	}
 
 	// RenewUntil keeps a holder's lease renewed until then, beyond what its Spec

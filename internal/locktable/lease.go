@@ -152,7 +152,7 @@ func (t *Table) renewalTTL(w *Waiter) time.Duration {
 
 func (t *Table) extend(w *Waiter, ttl time.Duration, question uint64) {
 	if !t.holds(w) {
-		t.emit(Effect{Kind: Answer, Waiter: w, Question: question, Reason: w.ending()})
+		t.emit(Effect{Kind: ExtendResult, Waiter: w, ExtendID: question, Reason: w.ending()})
 		return
 	}
 	f := t.newExtension(forQuestion, w.entry, ttl)
@@ -197,7 +197,7 @@ func (t *Table) extensionEnded(f *pendingRequest, o *wire.Outcome) {
 			t.loseEntry(c, NotHeld)
 		}
 	}
-	result := Effect{Waiter: w, Question: f.question, Left: o.Left}
+	result := Effect{Waiter: w, ExtendID: f.question, LeaseLeft: o.Left}
 	switch {
 	case w.state != Holding:
 		result.Reason = w.ending()
@@ -210,7 +210,7 @@ func (t *Table) extensionEnded(f *pendingRequest, o *wire.Outcome) {
 	}
 	switch {
 	case f.purpose == forQuestion:
-		result.Kind = Answer
+		result.Kind = ExtendResult
 		t.emit(result)
 	case f.purpose == forRecheck:
 		t.recheckEnded()

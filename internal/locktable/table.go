@@ -75,7 +75,7 @@ func (t *Table) Step(now Time, in Input, out *Effects) {
 		t.prepareDeparture(in.Waiter, in.KeepParking)
 		t.release(in.Waiter, in.CutOff)
 	case Extend:
-		t.extend(in.Waiter, in.TTL, in.Question)
+		t.extend(in.Waiter, in.TTL, in.ID)
 	case RenewUntil:
 		t.renewUntil(in.Waiter, in.Until)
 	case Outcome:

@@ -131,7 +131,7 @@ func (c *caller) hear(e *locktable.Effect) {
 		c.refused(e.Reason)
 	case locktable.Revoke:
 		w.watchRevoke(c, e.Reason)
-	case locktable.Answer:
+	case locktable.ExtendResult:
 		w.watchAnswer(c, e)
 	case locktable.Finish:
 		w.watchVerdict(c, e.Reason)
@@ -226,7 +226,7 @@ func (c *caller) startWork() {
 	if c.asks {
 		c.whileWorking(c.work/2, func() {
 			c.questions++
-			c.l.step(locktable.Extend{Waiter: c.waiter, TTL: c.extend, Question: 1})
+			c.l.step(locktable.Extend{Waiter: c.waiter, TTL: c.extend, ID: 1})
 		})
 	}
 	c.whileWorking(c.work, c.release)

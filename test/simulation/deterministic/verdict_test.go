@@ -118,7 +118,7 @@ func (w *world) watchAnswer(c *caller, e *locktable.Effect) {
 	var explained bool
 	switch e.Reason {
 	case locktable.OK:
-		explained = c.validity() > 0 && e.Left >= c.extend
+		explained = c.validity() > 0 && e.LeaseLeft >= c.extend
 	case locktable.Unavailable:
 		explained = w.troubledUntil > c.arrived
 	case locktable.Released:
@@ -127,7 +127,7 @@ func (w *world) watchAnswer(c *caller, e *locktable.Effect) {
 		explained = e.Reason == c.revoked
 	}
 	if !explained || c.questions < 0 {
-		w.breach(honesty, "%v was answered %q with %v left, which is not so", c, e.Reason, e.Left)
+		w.breach(honesty, "%v was answered %q with %v left, which is not so", c, e.Reason, e.LeaseLeft)
 	}
 }
 

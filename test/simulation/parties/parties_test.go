@@ -212,7 +212,7 @@ func (w *world) hear(c *caller, e locktable.Effect) {
 		if w.chance(0.5) {
 			w.after(w.upTo(work+1), func() {
 				w.lend(c, 0)
-				w.step(c.locker, locktable.Extend{Waiter: c.waiter, Question: 1})
+				w.step(c.locker, locktable.Extend{Waiter: c.waiter, ID: 1})
 			})
 		}
 		w.after(work, func() { w.leave(c) })
