@@ -97,7 +97,7 @@ func (k *Lock) endedHold() *locktable.Hold {
 // [ErrUnavailable] the lease stands as it was.
 func (k *Lock) Extend(ctx context.Context, ttl time.Duration) error {
 	if ttl < minLease || ttl > maxLease {
-		return extension.slip(ttl).explain(invalidOption("an extension must be from %v to a year, got %v", minLease, ttl))
+		return extension.mistake(ttl).explain(invalidOption("an extension must be from %v to a year, got %v", minLease, ttl))
 	}
 	defer k.holder.deliverPending()
 	_, err := k.ask(ctx, ttl.Truncate(time.Millisecond))

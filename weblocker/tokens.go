@@ -97,7 +97,7 @@ func (k *Lock) HoldToken(ctx context.Context) (string, error) {
 // starts at once, and the other callers go on holding.
 func (k *Lock) Park(ctx context.Context, ttl time.Duration) (token string, err error) {
 	if ttl != 0 && (ttl < minLease || ttl > maxLease) {
-		return "", parking.slip(ttl).explain(invalidOption("a parking must be 0, or from %v to a year, got %v", minLease, ttl))
+		return "", parking.mistake(ttl).explain(invalidOption("a parking must be 0, or from %v to a year, got %v", minLease, ttl))
 	}
 	if err := k.holder.core.checkTokens(k.holder.options); err != nil {
 		return "", err

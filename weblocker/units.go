@@ -40,15 +40,15 @@ var durationOptionNames = [...]string{
 	"WithCommandTimeout", "WithTicketTTL", "WithReplicaAcks", "WithOutageLimit", "WithRelay", "WithForeignTurns", "Extend", "Park",
 }
 
-// A slip is a duration that looks like a bare number. The zero slip is none.
-type slip struct {
+// A unitMistake is a duration that looks like a bare number. The zero slip is none.
+type unitMistake struct {
 	option durationOption
 	given  time.Duration
 }
 
-func (s slip) String() string { return barenumber.Hint(durationOptionNames[s.option], s.given) }
+func (s unitMistake) String() string { return barenumber.Hint(durationOptionNames[s.option], s.given) }
 
-func (o durationOption) slip(d time.Duration) slip {
+func (o durationOption) mistake(d time.Duration) unitMistake {
 	bare := barenumber.Likely(d)
 	switch o {
 	case backoffOption: // a pause of some hundred microseconds is plausible
@@ -57,18 +57,18 @@ func (o durationOption) slip(d time.Duration) slip {
 		bare = bare || d < 100*time.Millisecond && d%60_000 == 0 && d%(500*time.Microsecond) != 0
 	}
 	if d <= 0 || !bare {
-		return slip{}
+		return unitMistake{}
 	}
-	return slip{o, d}
+	return unitMistake{o, d}
 }
 
-// slips lists those of the locker's settings and of one call's terms.
-func (s *lockerOptions) slips(t *lockOptions) [12]slip {
-	return [...]slip{
-		ttlOption.slip(t.ttl), minHoldOption.slip(t.minHold), autoRenewOption.slip(t.maxHold),
-		maxWaitOption.slip(t.maxWait), slowOption.slip(t.slow), cmp.Or(backoffOption.slip(t.firstBackoff), backoffOption.slip(t.maxBackoff)),
-		commandTimeoutOption.slip(s.commandTimeout), ticketTTLOption.slip(s.ticketTTL), replicaAcksOption.slip(s.ackTimeout),
-		outageLimitOption.slip(t.outageLimit), relayOption.slip(t.relaySlack), cmp.Or(foreignTurnsOption.slip(s.turns.Every), foreignTurnsOption.slip(s.turns.Gap)),
+// unitMistakes lists those of the locker's settings and of one call's terms.
+func (s *lockerOptions) unitMistakes(t *lockOptions) [12]unitMistake {
+	return [...]unitMistake{
+		ttlOption.mistake(t.ttl), minHoldOption.mistake(t.minHold), autoRenewOption.mistake(t.maxHold),
+		maxWaitOption.mistake(t.maxWait), slowOption.mistake(t.slow), cmp.Or(backoffOption.mistake(t.firstBackoff), backoffOption.mistake(t.maxBackoff)),
+		commandTimeoutOption.mistake(s.commandTimeout), ticketTTLOption.mistake(s.ticketTTL), replicaAcksOption.mistake(s.ackTimeout),
+		outageLimitOption.mistake(t.outageLimit), relayOption.mistake(t.relaySlack), cmp.Or(foreignTurnsOption.mistake(s.turns.Every), foreignTurnsOption.mistake(s.turns.Gap)),
 	}
 }
 
@@ -77,7 +77,7 @@ type unitWarnings struct{ given atomic.Uint32 }
 
 // warn logs each slip whose option has had no warning yet.
 func (w *unitWarnings) warn(s *lockerOptions, t *lockOptions) {
-	for _, slip := range s.slips(t) {
+	for _, slip := range s.unitMistakes(t) {
 		if bit := uint32(1) << slip.option; slip.given != 0 && w.given.Or(bit)&bit == 0 {
 			s.log(context.Background(), slog.LevelWarn, "weblock: "+slip.String(), slog.String("option", durationOptionNames[slip.option]))
 		}
@@ -89,13 +89,13 @@ func (s *lockerOptions) withUnitHint(t *lockOptions, err error) error {
 	if !errors.Is(err, ErrUnavailable) && !errors.Is(err, ErrTimeout) && !errors.Is(err, ErrInvalidOption) {
 		return err
 	}
-	for _, slip := range s.slips(t) {
+	for _, slip := range s.unitMistakes(t) {
 		err = slip.explain(err)
 	}
 	return err
 }
 
-func (s slip) explain(err error) error {
+func (s unitMistake) explain(err error) error {
 	if s.given == 0 {
 		return err
 	}
