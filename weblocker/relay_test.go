@@ -206,7 +206,7 @@ func TestRelayThroughASlotMigration(t *testing.T) {
 		}
 		defer inside.Add(-1)
 		if lock, ok := wl.FromContext(ctx); ok {
-			if last, _ := lastValue.Swap(lock.Value()).(string); wire.ClaimID(last) == wire.ClaimID(lock.Value()) {
+			if last, _ := lastValue.Swap(lock.Value()).(string); wire.EntryID(last) == wire.EntryID(lock.Value()) {
 				relayed.Add(1)
 			}
 		}

@@ -29,7 +29,7 @@ func (s entryState) String() string {
 
 // A entry is one value in the store, and the lease on it.
 type entry struct {
-	id     string // wire.ClaimID of value
+	id     string // wire.EntryID of value
 	value  string
 	mode   wire.Mode
 	state  entryState
@@ -62,7 +62,7 @@ func (t *Table) entryFor(w *Waiter) *entry {
 }
 
 func (t *Table) newEntry(k *key, value string, mode wire.Mode) *entry {
-	c := &entry{id: wire.ClaimID(value), value: value, mode: mode}
+	c := &entry{id: wire.EntryID(value), value: value, mode: mode}
 	c.timer.owner = c
 	t.register(k, c)
 	return c
@@ -76,7 +76,7 @@ func (t *Table) register(k *key, c *entry) {
 
 // findEntry returns the claim that value belongs to, or nil.
 func (t *Table) findEntry(name, value string) *entry {
-	if c := t.entries[wire.ClaimID(value)]; c != nil && c.key.name == name {
+	if c := t.entries[wire.EntryID(value)]; c != nil && c.key.name == name {
 		return c
 	}
 	return nil

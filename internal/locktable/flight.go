@@ -127,7 +127,7 @@ func (t *Table) accountForCandidates(o *wire.Outcome) {
 
 func grantFor(o *wire.Outcome, value string) bool {
 	for i := range o.Grants {
-		if g := o.Grants[i].Value; strings.HasPrefix(g, value) && (g == value || wire.ClaimID(g) == value) {
+		if g := o.Grants[i].Value; strings.HasPrefix(g, value) && (g == value || wire.EntryID(g) == value) {
 			return true
 		}
 	}

@@ -130,7 +130,7 @@ func (t *Table) partyLeft(f *pendingRequest, o *wire.Outcome) {
 func (t *Table) evictParties(name, value string) {
 	if k := t.keys[name]; k != nil && k.exclusiveHolder() != nil {
 		for h := range k.holders.all() {
-			if h.entry.participant != nil && wire.ClaimID(h.hold.Value) == wire.ClaimID(value) {
+			if h.entry.participant != nil && wire.EntryID(h.hold.Value) == wire.EntryID(value) {
 				t.loseEntry(h.entry, Evicted)
 			}
 		}

@@ -25,7 +25,7 @@ func (t *Table) poll(k *key) {
 		t.clearPlaceholder(k)
 		return
 	}
-	f := t.newRequest(forPoll, wire.Claim, k.name)
+	f := t.newRequest(forPoll, wire.Acquire, k.name)
 	r, s := &f.request, first.options()
 	r.Priority = wire.Normal
 	if first.state == Blocked {

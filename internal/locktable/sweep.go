@@ -33,7 +33,7 @@ type cleanup struct {
 func (t *Table) recordMaybeStored(name, value string, life time.Duration) *entry {
 	c := t.findEntry(name, value)
 	switch {
-	case c == nil && (t.cleanups >= maxOrphans || t.entries[wire.ClaimID(value)] != nil):
+	case c == nil && (t.cleanups >= maxOrphans || t.entries[wire.EntryID(value)] != nil):
 		return nil
 	case c == nil:
 		c = t.newEntry(t.keyFor(name), value, wire.Exclusive)

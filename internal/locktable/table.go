@@ -15,7 +15,7 @@ type Table struct {
 	closed bool
 
 	keys    map[string]*key            // only those in use
-	entries map[string]*entry          // those that the store may have, by wire.ClaimID
+	entries map[string]*entry          // those that the store may have, by wire.EntryID
 	pending map[uint64]*pendingRequest // requests that are neither answered nor overdue
 	shards  map[string]*shard          // servers that a caller with an outage limit has used lately
 	timers  timers

@@ -53,7 +53,7 @@ func (v *verifier) entry(c *entry) {
 	}
 	w := c.waiter
 	v.check(c.key != nil && v.keys[c.key.name] == c.key, "the key of %s has left the table", c.value)
-	v.check(v.entries[wire.ClaimID(c.value)] == c, "%s is listed under another value", c.value)
+	v.check(v.entries[wire.EntryID(c.value)] == c, "%s is listed under another value", c.value)
 	v.check(w == nil || w.entry == c && w.key == c.key, "%s and its waiter disagree", c.value)
 	switch c.state {
 	case unsent, maybeStored:

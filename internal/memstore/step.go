@@ -47,7 +47,7 @@ func (s *step) apply() {
 	waiting := s.grantOutsideQueue(s.readCandidates(own))
 	superseded := own != nil && own.sentAt > r.Stamp // a later request has arrived first
 	if carriesQueue && !superseded {
-		isIdlePoll := r.Verb == wire.Claim && !someExpired && s.pollChangesNothing(own, waiting)
+		isIdlePoll := r.Verb == wire.Acquire && !someExpired && s.pollChangesNothing(own, waiting)
 		if !isIdlePoll {
 			waiting = s.grantInOrder(waiting, s.from.Channel)
 		}
@@ -66,7 +66,7 @@ func (s *step) removeSubject() {
 		channel = wire.OwnerChannel(s.from.Prefix, subject)
 	}
 	switch r.Verb {
-	case wire.Claim:
+	case wire.Acquire:
 		return
 	case wire.Takeover:
 		if s.hasMarker() || minHoldEnd(s.holder) != 0 {
@@ -284,7 +284,7 @@ func (s *step) finish(waiting []ticket) {
 		}
 	}
 	s.outcome.Holder, s.outcome.Retry = holder, wire.RetryAfter(retry)
-	isRefusedPoll := s.request.Verb == wire.Claim && s.outcome.Filed != "" && len(s.outcome.Grants) == 0
+	isRefusedPoll := s.request.Verb == wire.Acquire && s.outcome.Filed != "" && len(s.outcome.Grants) == 0
 	if isRefusedPoll {
 		for _, t := range s.queue.tickets {
 			if t.expiresAt > s.now {
@@ -298,7 +298,7 @@ func (s *step) finish(waiting []ticket) {
 // simply expired, the first SET NX would get it, and not the oldest ticket. When a minimum
 // hold begins every waiter is told to poll, and so learns when to come back.
 func (s *step) keepKeyForWaiters(ends int64) {
-	if s.request.Verb == wire.Claim { // it can only have added the sender's ticket
+	if s.request.Verb == wire.Acquire { // it can only have added the sender's ticket
 		if own := s.ticketOf(s.from.Channel); own != nil {
 			s.expires = max(s.expires, own.expiresAt)
 		}

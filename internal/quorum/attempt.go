@@ -48,7 +48,7 @@ type vote struct {
 
 // findAttempt returns the attempt that is stored as value, or nil.
 func (c *coordinator) findAttempt(key, value string) *attempt {
-	if a := c.attempts[caller{key, wire.ClaimID(value)}]; a != nil && a.value == value {
+	if a := c.attempts[caller{key, wire.EntryID(value)}]; a != nil && a.value == value {
 		return a
 	}
 	return nil

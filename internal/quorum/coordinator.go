@@ -51,7 +51,7 @@ func (c *coordinator) advance(now wire.Time) {
 // request is the input for a request of the lock table. Each gets exactly one report.
 func (c *coordinator) request(r *wire.Request) {
 	switch r.Verb {
-	case wire.Claim:
+	case wire.Acquire:
 		c.acquire(r)
 	case wire.Release:
 		c.release(r)

@@ -50,7 +50,7 @@ func mergeStates(t *tally, majority int) wire.State {
 	all.SortWaiters()
 	for _, w := range all.Waiters {
 		if locker := lockerOf(w.Value); !shown[locker] && tickets[locker] >= needed {
-			w.Value = wire.ClaimID(w.Value) // as its own locker knows it
+			w.Value = wire.EntryID(w.Value) // as its own locker knows it
 			merged.Waiters = append(merged.Waiters, w)
 			shown[locker] = true
 		}

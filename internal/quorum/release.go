@@ -19,7 +19,7 @@ func (c *coordinator) release(r *wire.Request) {
 		a.minHoldEnd = r.Stamp.Add(r.Rest)
 	}
 	// A waiter that leaves is released under the caller's own value, which no server ever stores.
-	isAttemptValue := wire.ClaimID(r.Value) != r.Value
+	isAttemptValue := wire.EntryID(r.Value) != r.Value
 	c.startRound(&round{
 		command: command{op: opRelease, request: r},
 		agrees:  isHeld,

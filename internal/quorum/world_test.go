@@ -212,7 +212,7 @@ func (l *locker) leftovers() string {
 }
 
 func acquiring(value string, ttl time.Duration) wire.Request {
-	return wire.Request{Verb: wire.Claim, Line: []wire.Ticket{{Value: value, TTL: ttl}}}
+	return wire.Request{Verb: wire.Acquire, Line: []wire.Ticket{{Value: value, TTL: ttl}}}
 }
 
 func extending(value string, ttl time.Duration) wire.Request {

@@ -101,7 +101,7 @@ func (h *history) step() {
 func (h *history) handOff(key string, a *actor) {
 	h.stores.both("del "+key, func(s testStore) { s.del(key) })
 	acquire := func(from *actor) string {
-		r := &wire.Request{Verb: wire.Claim, Key: key}
+		r := &wire.Request{Verb: wire.Acquire, Key: key}
 		h.attachCandidates(from, r)
 		h.sendNow(from, r)
 		return r.Line[0].Value
@@ -119,7 +119,7 @@ func (h *history) send(key string, a *actor) {
 	r := &wire.Request{Key: key}
 	switch n := h.IntN(100); {
 	case n < 48:
-		r.Verb = wire.Claim
+		r.Verb = wire.Acquire
 		h.attachCandidates(a, r)
 		first := &r.Line[0]
 		r.LikelyFree = len(r.Line) == 1 && first.Mode == wire.Exclusive && first.Flags == wire.Whole

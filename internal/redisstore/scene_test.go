@@ -83,7 +83,7 @@ func (sc *scene) request(verb wire.Verb, subject string, candidates ...string) d
 }
 
 func (sc *scene) acquire(candidates ...string) draft {
-	return sc.request(wire.Claim, "", candidates...)
+	return sc.request(wire.Acquire, "", candidates...)
 }
 
 func (sc *scene) release(subject string, candidates ...string) draft {

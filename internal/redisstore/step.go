@@ -21,7 +21,7 @@ const (
 var (
 	noOptions any = 0
 
-	verbWords = [...]any{wire.Claim: "claim", wire.Release: "release", wire.Evict: "evict", wire.Takeover: "takeover"}
+	verbWords = [...]any{wire.Acquire: "claim", wire.Release: "release", wire.Evict: "evict", wire.Takeover: "takeover"}
 	flagWords = func() (words [wire.FlagSets]any) {
 		for flags := range words {
 			words[flags] = wire.Flags(flags).String()

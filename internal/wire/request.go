@@ -21,7 +21,7 @@ type Verb uint8
 
 // The verbs. The first four also grant the lock to whoever can have it next.
 const (
-	Claim    Verb = iota // ask for the lock on behalf of Line
+	Acquire  Verb = iota // ask for the lock on behalf of Line
 	Release              // free what Value holds
 	Evict                // free another's Value, and tell its owner
 	Takeover             // evict the exclusive holder Value in favour of Line

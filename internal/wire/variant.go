@@ -13,8 +13,8 @@ const (
 	runField = ":run="
 )
 
-// ClaimID returns what all the values of one claim have in common.
-func ClaimID(value string) string {
+// EntryID returns what all the values of one claim have in common.
+func EntryID(value string) string {
 	if run, _, ok := ParseRun(value); ok {
 		return run
 	}

@@ -26,7 +26,7 @@ func (p process) relayed(id string) (holder *caller) {
 		holder = p.behind(id)
 		first.do("Check", "")
 		first.letGo()
-		if wire.ClaimID(holder.gets("").Value) == wire.ClaimID(first.Value) {
+		if wire.EntryID(holder.gets("").Value) == wire.EntryID(first.Value) {
 			return true
 		}
 		holder.letGo()

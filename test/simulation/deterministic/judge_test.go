@@ -54,10 +54,10 @@ const (
 	letGo                      // its locker has sent a release for it
 )
 
-func (w *world) mark(value string, m mark) { w.marks[wire.ClaimID(value)] |= m }
+func (w *world) mark(value string, m mark) { w.marks[wire.EntryID(value)] |= m }
 
 func (w *world) marked(value string, m mark) bool {
-	return len(w.marks) > 0 && w.marks[wire.ClaimID(value)]&m != 0
+	return len(w.marks) > 0 && w.marks[wire.EntryID(value)]&m != 0
 }
 
 // A witness is what the judge has noted of one waiter.

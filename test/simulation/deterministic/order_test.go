@@ -109,7 +109,7 @@ func (w *world) hasRoom(k *lock) bool {
 // checkPace catches a key that polls as fast as it is answered. While nobody comes
 // or goes, the quickest honest polls are those that watch for a foreign turn's end.
 func (w *world) checkPace(l *locker, r *wire.Request) {
-	if r.Verb != wire.Claim && r.Value != wire.NoValue {
+	if r.Verb != wire.Acquire && r.Value != wire.NoValue {
 		return
 	}
 	const burst, quickest = 16, 4 * ms

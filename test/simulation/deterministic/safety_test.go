@@ -100,7 +100,7 @@ func (w *world) audit(k *lock) {
 
 func leaseIn(state wire.State, value string) (time.Duration, bool) {
 	for _, e := range state.Holders {
-		if wire.ClaimID(e.Value) == wire.ClaimID(value) {
+		if wire.EntryID(e.Value) == wire.EntryID(value) {
 			return e.Time, true
 		}
 	}

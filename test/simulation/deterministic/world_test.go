@@ -53,7 +53,7 @@ type world struct {
 	lockers  []*locker // the living, by slot
 	channels map[string]*locker
 	locks    map[string]*lock
-	marks    map[string]mark // by wire.ClaimID
+	marks    map[string]mark // by wire.EntryID
 	open     int             // calls that are planned or under way
 
 	troubledUntil time.Duration // a fault may show until then

@@ -236,7 +236,7 @@ func (w *world) lend(c *caller, park time.Duration) {
 // leave ends the work with Release, Park(0) or Park.
 func (w *world) leave(c *caller) {
 	keep := w.chance(0.4)
-	if !keep && c.waiter.Hold().Value != "" && c.waiter.Call().Value != wire.ClaimID(c.waiter.Hold().Value) { // it resumed
+	if !keep && c.waiter.Hold().Value != "" && c.waiter.Call().Value != wire.EntryID(c.waiter.Hold().Value) { // it resumed
 		c.hold.unparking++
 		c.hold.parkedUntil = 0
 	}
@@ -258,7 +258,7 @@ func (w *world) audit() {
 	_, digest, _ := wire.ParseHold(stored.Value)
 	for _, c := range w.callers {
 		if left := c.waiter.Validity(w.now); left > 0 {
-			ours := wire.ClaimID(stored.Value) == wire.ClaimID(c.waiter.Hold().Value)
+			ours := wire.EntryID(stored.Value) == wire.EntryID(c.waiter.Hold().Value)
 			w.check(ours && stored.Time+ms >= left, "%v trusts its lease for %v", c, left)
 		}
 	}
