@@ -197,7 +197,7 @@ func (s *stage) rival(verb, name string) {
 	switch verb {
 	case "claim":
 		r.Verb, r.Filing = wire.Acquire, wire.Replace
-		r.Line = []wire.Ticket{{Value: r.Value, TTL: time.Minute, Since: s.now, Mode: wire.Exclusive}}
+		r.Candidates = []wire.Ticket{{Value: r.Value, TTL: time.Minute, Since: s.now, Mode: wire.Exclusive}}
 	case "release":
 		r.Verb = wire.Release
 	case "evict":

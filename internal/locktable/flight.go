@@ -97,7 +97,7 @@ func (t *Table) requestEnded(f *pendingRequest, o *wire.Outcome) {
 	case k == nil:
 	case k.pending == f:
 		t.candidatesAnswered(k, f, o)
-	case k.pending != nil && o.Fault == wire.NoFault && len(f.request.Line) > 0:
+	case k.pending != nil && o.Fault == wire.NoFault && len(f.request.Candidates) > 0:
 		// Its line was superseded. Under overload every one may be, and the server must not pass for silent.
 		k.view.note(o, t.now)
 		k.view.silentSince = k.pending.request.Stamp
@@ -108,7 +108,7 @@ func (t *Table) requestEnded(f *pendingRequest, o *wire.Outcome) {
 // besides those that it says it has granted.
 func (t *Table) accountForCandidates(o *wire.Outcome) {
 	r := o.Request
-	for _, ticket := range r.Line {
+	for _, ticket := range r.Candidates {
 		// A script that fails keeps its earlier writes, and a placeholder is filed without a word.
 		inDoubt := o.Fault != wire.NoFault || o.Resent || ticket.Flags.Has(wire.Placeholder)
 		switch {

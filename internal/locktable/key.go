@@ -157,7 +157,7 @@ func (t *Table) vacate(k *key) {
 	k.due, k.view, k.load = Never, view{}, load{}
 	// A newcomer waits for a release, which it would only overtake and be refused.
 	// It need not wait for a request on behalf of callers who have all gone.
-	if f := k.pending; f != nil && len(f.request.Line) == 0 {
+	if f := k.pending; f != nil && len(f.request.Candidates) == 0 {
 		k.view.silentSince = f.request.Stamp
 	} else {
 		k.pending = nil

@@ -20,7 +20,7 @@ const (
 func (t *Table) attachCandidates(k *key, f *pendingRequest) {
 	t.skipDoomed(k)
 	r := &f.request
-	r.Filing, r.Life, r.Line = wire.Replace, t.ticketLife(), f.firstCandidate[:0]
+	r.Filing, r.Life, r.Candidates = wire.Replace, t.ticketLife(), f.firstCandidate[:0]
 
 	if w := f.waiter; w != nil && w.options().Barging && w == k.queue.first { // a barger is named only in its own attempts
 		t.addCandidate(f, w, 0)
@@ -32,10 +32,10 @@ func (t *Table) attachCandidates(k *key, f *pendingRequest) {
 	default:
 		t.addGroupCandidates(k, f, lead)
 	}
-	if len(r.Line) > 0 {
+	if len(r.Candidates) > 0 {
 		t.pausePollsFor(k, f)
 	}
-	if len(r.Line) > 0 || k.queue.first == nil { // or only bargers wait, and they poll for themselves
+	if len(r.Candidates) > 0 || k.queue.first == nil { // or only bargers wait, and they poll for themselves
 		k.due = Never
 	}
 }
@@ -50,7 +50,7 @@ func (k *key) ticketOwner() *Waiter {
 }
 
 func (f *pendingRequest) hasCandidate(w *Waiter) bool {
-	return slices.ContainsFunc(f.request.Line, func(t wire.Ticket) bool { return t.Value == w.call.Value })
+	return slices.ContainsFunc(f.request.Candidates, func(t wire.Ticket) bool { return t.Value == w.call.Value })
 }
 
 // pausePollsFor holds back the key's polls until f has ended, in place of the request that did.
@@ -118,7 +118,7 @@ func (t *Table) addCandidate(f *pendingRequest, w *Waiter, flags wire.Flags) {
 		ttl = min(ttl, t.cfg.TicketTTL) // a longer life must not mean a longer grant to a dead waiter
 	}
 	t.offer(c)
-	f.request.Line = append(f.request.Line, wire.Ticket{Value: w.call.Value, TTL: ttl, Since: w.call.Since, Mode: s.Mode, Flags: flags})
+	f.request.Candidates = append(f.request.Candidates, wire.Ticket{Value: w.call.Value, TTL: ttl, Since: w.call.Since, Mode: s.Mode, Flags: flags})
 }
 
 // candidatesAnswered takes in the outcome of the request that spoke for the queue. Its
@@ -172,7 +172,7 @@ func (t *Table) blocked(k *key, f *pendingRequest, o *wire.Outcome) bool {
 	}
 	// Behind a holder here a barger is never named, so no answer could say more about it.
 	refused := o.Filed == w.call.Value || w.options().Barging && k.behindHolder()
-	for _, ticket := range f.request.Line {
+	for _, ticket := range f.request.Candidates {
 		// A ticket that was not to be filed is refused only by a poll: a quorum's release ignores the line.
 		refused = refused || f.purpose == forPoll && ticket.Value == w.call.Value && !ticket.Flags.Has(wire.Placeholder)
 	}

@@ -36,12 +36,12 @@ func (t *Table) poll(k *key) {
 		first.attempts++
 	}
 	t.attachCandidates(k, f)
-	if len(r.Line) == 0 {
+	if len(r.Candidates) == 0 {
 		k.due = Never // only bargers wait behind the holder, and they keep no place
 		return
 	}
 	// SET NX mints no token, and cannot tell a caller that will not wait who is ahead of it.
-	r.LikelyFree = k.view.contact == unasked && len(r.Line) == 1 && r.Line[0].Flags.Has(wire.Whole) &&
+	r.LikelyFree = k.view.contact == unasked && len(r.Candidates) == 1 && r.Candidates[0].Flags.Has(wire.Whole) &&
 		s.exclusive() && !s.Fenced && !s.noWait()
 	t.send(f, k.shard)
 }

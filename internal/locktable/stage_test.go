@@ -140,7 +140,7 @@ func (s *stage) send(r *wire.Request) {
 	}
 	s.lastSentAt = r.Stamp
 	var line []string
-	for _, t := range r.Line {
+	for _, t := range r.Candidates {
 		line = append(line, t.Value+only(t.Flags != 0, "/", t.Flags))
 		if s.released[t.Value] {
 			s.failf("request %d claims with a value that has been released", r.ID)

@@ -96,7 +96,7 @@ func (t *Table) sendCleanups(k *key) {
 func (t *Table) cleanupCarriesQueue(k *key, c *entry) bool {
 	var line []wire.Ticket
 	if k.pending != nil {
-		line = k.pending.request.Line
+		line = k.pending.request.Candidates
 	}
 	switch first := k.queue.first; {
 	case first == nil:

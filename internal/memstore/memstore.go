@@ -121,7 +121,7 @@ func (store *Store) Apply(now Micros, from Sender, r *wire.Request) (wire.Outcom
 	case r.Verb == wire.Swap:
 		st.updateRelay()
 	case setNXWins:
-		t := r.Line[0]
+		t := r.Candidates[0]
 		st.setHolder(t.Value, t.TTL.Milliseconds())
 		st.outcome.Holder, st.outcome.Grants = t.Value, []wire.Grant{{Value: t.Value, Stamp: r.Stamp, Lease: t.TTL, Whole: true}}
 	default:

@@ -99,9 +99,9 @@ func (s *step) tookOver() bool { return s.request.Verb == wire.Takeover && s.out
 // gives too late a position, so a waiter keeps the earliest that it has had.
 func (s *step) readCandidates(own *ticket) []ticket {
 	r := s.request
-	candidates := make([]ticket, len(r.Line))
+	candidates := make([]ticket, len(r.Candidates))
 	nextPosition := s.nowUS
-	for i, in := range slices.Backward(r.Line) {
+	for i, in := range slices.Backward(r.Candidates) {
 		t := ticket{
 			channel: s.from.Channel, position: max(s.nowUS-s.from.Sent.Sub(in.Since).Microseconds(), 0), nextPosition: nextPosition,
 			enqueuedAt: s.now, expiresAt: s.now + r.Life.Milliseconds(), sentAt: r.Stamp,
@@ -274,7 +274,7 @@ func (s *step) finish(waiting []ticket) {
 	if s.from.Turns != (wire.Turns{}) {
 		sooner(s.saveTurns())
 	}
-	if len(s.request.Line) == 0 {
+	if len(s.request.Candidates) == 0 {
 		return
 	}
 	onlyQueueBlocks := s.members() > 0 && len(waiting) > 0 && s.canEnter(&waiting[0])

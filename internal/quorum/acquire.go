@@ -18,7 +18,7 @@ import (
 //
 // So a request that finds an attempt under way waits for its result.
 func (c *coordinator) acquire(r *wire.Request) {
-	a := c.attempts[caller{r.Key, r.Line[0].Value}]
+	a := c.attempts[caller{r.Key, r.Candidates[0].Value}]
 	switch {
 	case a == nil:
 		c.startAttempt(r)
@@ -35,7 +35,7 @@ func (c *coordinator) acquire(r *wire.Request) {
 var askAgain = wire.Outcome{Retry: time.Nanosecond}
 
 func (c *coordinator) startAttempt(r *wire.Request) {
-	candidate := r.Line[0]
+	candidate := r.Candidates[0]
 	c.attemptCount++
 	a := &attempt{
 		caller: caller{r.Key, candidate.Value},
@@ -64,7 +64,7 @@ func (c *coordinator) startAttempt(r *wire.Request) {
 func (c *coordinator) win(a *attempt, r *wire.Request, leaseEnd wire.Time) {
 	a.state, a.leaseEnd = granted, leaseEnd
 	*c.splitVotesOf(r.Key) = 0
-	c.keepUntil(a, c.now.Add(r.Line[0].TTL))
+	c.keepUntil(a, c.now.Add(r.Candidates[0].TTL))
 	c.planRepair(a)
 
 	// The deferred requests share the grant, which counts from when the first was sent.
@@ -76,7 +76,7 @@ func (c *coordinator) win(a *attempt, r *wire.Request, leaseEnd wire.Time) {
 }
 
 func grant(a *attempt, r *wire.Request) wire.Outcome {
-	return wire.Outcome{Holder: a.value, Grants: []wire.Grant{{Value: a.value, Stamp: r.Stamp, Lease: r.Line[0].TTL, Whole: true}}}
+	return wire.Outcome{Holder: a.value, Grants: []wire.Grant{{Value: a.value, Stamp: r.Stamp, Lease: r.Candidates[0].TTL, Whole: true}}}
 }
 
 // lose undoes the votes of an attempt that has no majority. It reports the loss once
@@ -136,7 +136,7 @@ func (c *coordinator) reportLoss(a *attempt, r *wire.Request, outcome wire.Outco
 // refusal names the value with the most votes as the holder, and says when to try again.
 func (c *coordinator) refusal(r *wire.Request, t *tally) wire.Outcome {
 	var o wire.Outcome
-	if candidate := r.Line[0]; !candidate.Flags.Has(wire.Unfiled) {
+	if candidate := r.Candidates[0]; !candidate.Flags.Has(wire.Unfiled) {
 		o.Filed = candidate.Value
 	}
 	rivalVotes, mostVotes := make(map[string]int), 0
@@ -177,7 +177,7 @@ func (c *coordinator) splitVotesOf(key string) *int {
 //
 // If that fails, the votes are given up only if no holder can be relying on them.
 func (c *coordinator) confirmWin(a *attempt, r *wire.Request) {
-	extension := &wire.Request{Verb: wire.Extend, Mode: wire.Exclusive, Key: r.Key, Value: a.value, TTL: r.Line[0].TTL, Stamp: r.Stamp}
+	extension := &wire.Request{Verb: wire.Extend, Mode: wire.Exclusive, Key: r.Key, Value: a.value, TTL: r.Candidates[0].TTL, Stamp: r.Stamp}
 	leaseEndBefore := a.leaseEnd
 	c.extendVotes(a, extension, func(t *tally) {
 		// If a renewal has succeeded meanwhile, the refusals may be out of date.

@@ -73,7 +73,7 @@ func (q *Quorum) execute(c *call) {
 }
 
 func (q *Quorum) voteRequest(c *call) redisstore.VoteRequest {
-	candidate := c.request.Line[0]
+	candidate := c.request.Candidates[0]
 	var ticketTTL time.Duration
 	if !candidate.Flags.Has(wire.Unfiled) {
 		ticketTTL = c.request.Life

@@ -37,7 +37,7 @@ func (s *fakeServer) run(cmd command, now wire.Time) wire.Outcome {
 	value, ttl, minHold := cmd.value, cmd.ttl, cmd.minHold
 	switch cmd.op {
 	case opVote:
-		ttl = cmd.request.Line[0].TTL
+		ttl = cmd.request.Candidates[0].TTL
 	case opRelease, opForward:
 		value, ttl, minHold = cmd.request.Value, cmd.request.TTL, cmd.request.Rest
 	}
@@ -212,7 +212,7 @@ func (l *locker) leftovers() string {
 }
 
 func acquiring(value string, ttl time.Duration) wire.Request {
-	return wire.Request{Verb: wire.Acquire, Line: []wire.Ticket{{Value: value, TTL: ttl}}}
+	return wire.Request{Verb: wire.Acquire, Candidates: []wire.Ticket{{Value: value, TTL: ttl}}}
 }
 
 func extending(value string, ttl time.Duration) wire.Request {

@@ -177,8 +177,8 @@ func (pr *pair) recordReached(o wire.Outcome, posts []memstore.Post, merged bool
 	record("foreign holder", o.Holder == foreignValue)
 	record("placeholder stored", strings.Contains(pr.before, " p locked:"))
 	record("several grants in reply", len(o.Grants) > 1)
-	if len(r.Line) > 0 {
-		first := r.Line[0]
+	if len(r.Candidates) > 0 {
+		first := r.Candidates[0]
 		record("superseded request", r.Filing == wire.Replace && first.Flags == 0 && o.Filed == "" && len(o.Grants) == 0)
 		if len(o.Grants) > 0 && o.Grants[0].Value == first.Value {
 			record("grant in reply: "+[...]string{"shared", "exclusive", "limited"}[min(first.Mode, 2)], true)

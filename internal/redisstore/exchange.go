@@ -35,7 +35,7 @@ type exchange struct {
 var spareExchanges = sync.Pool{New: func() any { return new(exchange) }}
 
 func (s *Server) firstForm(r *wire.Request) form {
-	isPlainRelease := r.Verb == wire.Release && len(r.Line) == 0 && r.Rest == 0 && r.Filing == wire.Keep
+	isPlainRelease := r.Verb == wire.Release && len(r.Candidates) == 0 && r.Rest == 0 && r.Filing == wire.Keep
 	switch {
 	case r.Party != nil:
 		return asScript
@@ -57,7 +57,7 @@ func (e *exchange) sendAs(f form) {
 
 // needsReplicas reports whether work may start or go on because of the request.
 func needsReplicas(r *wire.Request) bool {
-	wantsFullLease := slices.ContainsFunc(r.Line, func(t wire.Ticket) bool { return t.Flags.Has(wire.Whole) })
+	wantsFullLease := slices.ContainsFunc(r.Candidates, func(t wire.Ticket) bool { return t.Flags.Has(wire.Whole) })
 	return wantsFullLease || extendsHold(r) || r.Verb == wire.Probe
 }
 
@@ -78,7 +78,7 @@ func (e *exchange) Encode(c *batch.Call) {
 	r, prefix := e.request, e.server.cfg.Prefix
 	switch {
 	case e.form == asSet:
-		c.SetCommand("set", r.Key, r.Line[0].Value, "nx", "px", r.Line[0].TTL.Milliseconds())
+		c.SetCommand("set", r.Key, r.Candidates[0].Value, "nx", "px", r.Candidates[0].TTL.Milliseconds())
 	case e.form == asQueueCheck:
 		queue, _ := wire.HelperKeys(prefix, r.Key)
 		c.SetScript(existsScript, 1, queue)
@@ -142,7 +142,7 @@ func allExclusive(r *wire.Request) bool {
 	if sig, ok := wire.ParseValue(r.Value); ok && sig.Mode != wire.Exclusive {
 		return false
 	}
-	return !slices.ContainsFunc(r.Line, func(t wire.Ticket) bool { return t.Mode != wire.Exclusive })
+	return !slices.ContainsFunc(r.Candidates, func(t wire.Ticket) bool { return t.Mode != wire.Exclusive })
 }
 
 func (e *exchange) finish() {
@@ -179,7 +179,7 @@ func (e *exchange) finish() {
 func (e *exchange) read(o *wire.Outcome) bool {
 	switch r := e.request; {
 	case e.form == asSet:
-		e.grantFirst(o, r.Line[0].TTL)
+		e.grantFirst(o, r.Candidates[0].TTL)
 	case staysInHold(r):
 		return e.readHoldJoin(o)
 	case r.Verb == wire.Extend || r.Verb == wire.Swap:

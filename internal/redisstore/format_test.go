@@ -80,7 +80,7 @@ func (p peer) send(r *wire.Request) wire.Outcome {
 func ourAcquireRequest(mode wire.Mode, flags wire.Flags) *wire.Request {
 	return &wire.Request{
 		Verb: wire.Acquire, Filing: wire.Replace, Key: pinnedKey, Stamp: ourNow, Life: time.Minute,
-		Line: []wire.Ticket{{Value: ourValue, TTL: time.Hour, Since: ourNow, Mode: mode, Flags: flags}},
+		Candidates: []wire.Ticket{{Value: ourValue, TTL: time.Hour, Since: ourNow, Mode: mode, Flags: flags}},
 	}
 }
 
@@ -242,7 +242,7 @@ func TestFormatOfBehind(t *testing.T) {
 			r := &wire.Request{Verb: wire.Acquire, Filing: wire.Replace, Key: pinnedKey, Stamp: ourNow, Life: time.Minute, Slack: slack}
 			for i, mode := range modes {
 				since := ourNow.Add(time.Duration(i-3) * 10 * time.Second)
-				r.Line = append(r.Line, wire.Ticket{Value: fmt.Sprint(ourValue, mode, i), TTL: time.Hour, Since: since, Mode: mode})
+				r.Candidates = append(r.Candidates, wire.Ticket{Value: fmt.Sprint(ourValue, mode, i), TTL: time.Hour, Since: since, Mode: mode})
 			}
 			p.send(r)
 			var place, behind int64

@@ -104,7 +104,7 @@ func (h *history) handOff(key string, a *actor) {
 		r := &wire.Request{Verb: wire.Acquire, Key: key}
 		h.attachCandidates(from, r)
 		h.sendNow(from, r)
-		return r.Line[0].Value
+		return r.Candidates[0].Value
 	}
 	holder := acquire(a)
 	acquire(oneOf(h, h.actors...))
@@ -121,8 +121,8 @@ func (h *history) send(key string, a *actor) {
 	case n < 48:
 		r.Verb = wire.Acquire
 		h.attachCandidates(a, r)
-		first := &r.Line[0]
-		r.LikelyFree = len(r.Line) == 1 && first.Mode == wire.Exclusive && first.Flags == wire.Whole
+		first := &r.Candidates[0]
+		r.LikelyFree = len(r.Candidates) == 1 && first.Mode == wire.Exclusive && first.Flags == wire.Whole
 	case n < 78:
 		a = h.ownerOf(own, a)
 		h.release(a, r, own)
@@ -131,7 +131,7 @@ func (h *history) send(key string, a *actor) {
 	case n < 86:
 		taker := h.caller(a)
 		taker.Flags = taker.Flags&wire.Fenced | wire.Whole | wire.Barging
-		r.Verb, r.Value, r.Mode, r.Life, r.Line = wire.Takeover, subject, wire.Exclusive, h.span(), []wire.Ticket{taker}
+		r.Verb, r.Value, r.Mode, r.Life, r.Candidates = wire.Takeover, subject, wire.Exclusive, h.span(), []wire.Ticket{taker}
 	case n < 99:
 		r.Verb, r.Value, r.Mode, r.TTL = wire.Extend, own, modeOf(own), oneOf(h, 0, h.span(), h.span())
 		if _, _, ok := wire.ParseRun(own); ok {
@@ -223,7 +223,7 @@ func (h *history) attachCandidates(a *actor, r *wire.Request) {
 	named := make(map[string]bool)
 	for range oneOf(h, 1, 1, 1, 1+h.IntN(5)) {
 		if t := h.caller(a); !named[t.Value] {
-			named[t.Value], r.Line = true, append(r.Line, t)
+			named[t.Value], r.Candidates = true, append(r.Candidates, t)
 		}
 	}
 }

@@ -158,7 +158,7 @@ var rules = map[string]func(*scene){
 		sc.acquire("bx").gives("bx enqueued")
 		sc.acquire("cx").gives("cx enqueued")
 		sc.wait(time.Second)
-		sc.acquire("bx").with(func(r *wire.Request) { r.Line[0].Since = r.Stamp }).gives("bx enqueued")
+		sc.acquire("bx").with(func(r *wire.Request) { r.Candidates[0].Since = r.Stamp }).gives("bx enqueued")
 		sc.has("ax 9s; bx cx")
 	},
 	"readers admit only readers": func(sc *scene) {

@@ -76,7 +76,7 @@ func (sc *scene) request(verb wire.Verb, subject string, candidates ...string) d
 		for _, letter := range letters {
 			t.Flags |= 1 << strings.IndexRune("fwubpn", letter)
 		}
-		d.Line = append(d.Line, t)
+		d.Candidates = append(d.Candidates, t)
 	}
 	d.Stamp = d.from.clock(sc.now)
 	return d

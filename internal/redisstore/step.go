@@ -63,7 +63,7 @@ func (e *exchange) encodeStep(c *batch.Call) {
 
 	// The request may have waited to be sent, so the time waited is not counted up to its own send time.
 	now := s.cfg.Now()
-	for _, candidate := range r.Line {
+	for _, candidate := range r.Candidates {
 		ttlMs, waitedUs := candidate.TTL.Milliseconds(), now.Sub(candidate.Since).Microseconds()
 		limit, flags := int(candidate.Mode), flagWords[candidate.Flags]
 		args = append(args, candidate.Value, ttlMs, waitedUs, limit, flags)
@@ -101,23 +101,23 @@ func (e *exchange) readStep(o *wire.Outcome) bool {
 	case val == replyFreed:
 		o.Held = true
 		return true
-	case val == replyPassedToSuccessor && len(r.Line) > 0:
+	case val == replyPassedToSuccessor && len(r.Candidates) > 0:
 		o.Held, o.Surveyed = true, true
-		e.grantFirst(o, min(r.Line[0].TTL, r.Life.Truncate(time.Millisecond)))
+		e.grantFirst(o, min(r.Candidates[0].TTL, r.Life.Truncate(time.Millisecond)))
 		return true
 	}
 
 	in := readList(e.call.Val())
 	subjectHeld, nextHolder, retryAfterMs := in.int(), in.string(), in.int()
 	o.Held, o.Holder, o.Retry = subjectHeld == 1, nextHolder, wire.RetryAfter(retryAfterMs)
-	if enqueued, ok := in.candidate(r.Line); ok {
+	if enqueued, ok := in.candidate(r.Candidates); ok {
 		o.Filed = enqueued.Value
 	}
 	if endsInQueueSize := len(in.items) == 1; endsInQueueSize {
 		o.Crowd = int(in.int())
 	}
 	for in.more() {
-		granted, ok := in.candidate(r.Line)
+		granted, ok := in.candidate(r.Candidates)
 		if !ok {
 			return false
 		}
@@ -131,7 +131,7 @@ func (e *exchange) readStep(o *wire.Outcome) bool {
 
 // grantFirst records that the request's first candidate holds, for a reply that says no more than that.
 func (e *exchange) grantFirst(o *wire.Outcome, lease time.Duration) {
-	t := &e.request.Line[0]
+	t := &e.request.Candidates[0]
 	o.Holder = t.Value
 	o.Grants = []wire.Grant{{Value: t.Value, Stamp: e.request.Stamp, Lease: lease, Whole: t.Flags.Has(wire.Whole)}}
 }

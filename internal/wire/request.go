@@ -78,9 +78,9 @@ type Request struct {
 	// Stamp is a time before the request left, and later than that of any earlier
 	// request. Leases count from it, and the store keeps the ticket with the latest.
 	Stamp Time
-	// Line is the front of the sender's queue, in order: its first waiter, those
+	// Candidates is the front of the sender's queue, in order: its first waiter, those
 	// that could enter with it, and one that stands for the rest.
-	Line []Ticket
+	Candidates []Ticket
 	// Life is how long a ticket that this request files is good for.
 	Life time.Duration
 	// Slack moves back the placeholder that a limited ticket leaves when it is granted.

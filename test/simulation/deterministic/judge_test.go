@@ -195,7 +195,7 @@ func (w *world) watchStore(p *packet, o *wire.Outcome, posts []memstore.Post) {
 }
 
 func (w *world) strayed(r *wire.Request) {
-	for _, t := range r.Line {
+	for _, t := range r.Candidates {
 		w.mark(t.Value, stray)
 	}
 }

@@ -31,7 +31,7 @@ func loop(t *testing.T, lockers, callers, rounds int, work time.Duration, option
 	n := largeFleet(lockers)
 	var tickets int
 	var end time.Duration
-	n.onSend = func(p *packet) { tickets += len(p.request.Line) }
+	n.onSend = func(p *packet) { tickets += len(p.request.Candidates) }
 	for i := range callers {
 		j, left := call(i%lockers, work, append(options, patient)...), rounds
 		j.then = func(*caller) {

@@ -51,7 +51,7 @@ func (w *world) checkExclusion(c *caller) {
 
 // checkReuse does not wait for the rare order in which a late release frees the value's next hold.
 func (w *world) checkReuse(l *locker, r *wire.Request) {
-	for _, t := range r.Line {
+	for _, t := range r.Candidates {
 		if w.marked(t.Value, letGo) {
 			w.breach(exclusion, "%v claims with %s after releasing it", l, t.Value)
 		}

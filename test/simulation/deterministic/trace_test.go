@@ -41,7 +41,7 @@ func describeRequest(r *wire.Request) string {
 	s.add(r.Rest > 0, "rest=", r.Rest)
 	s.add(r.LikelyFree, "nx")
 	s.add(r.Filing != wire.Keep, r.Filing)
-	for _, t := range r.Line {
+	for _, t := range r.Candidates {
 		s.add(true, "[", t.Value, " ", t.Flags, "]")
 	}
 	return s.String()
