@@ -196,7 +196,7 @@ func (s *stage) rival(verb, name string) {
 	r := &wire.Request{Key: stageKey, Value: valueOf(name, rivalID), Mode: wire.Exclusive, Stamp: s.now, Life: time.Minute}
 	switch verb {
 	case "claim":
-		r.Verb, r.Filing = wire.Acquire, wire.Replace
+		r.Verb, r.TicketAction = wire.Acquire, wire.ReplaceTicket
 		r.Candidates = []wire.Ticket{{Value: r.Value, TTL: time.Minute, Since: s.now, Mode: wire.Exclusive}}
 	case "release":
 		r.Verb = wire.Release

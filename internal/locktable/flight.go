@@ -112,7 +112,7 @@ func (t *Table) accountForCandidates(o *wire.Outcome) {
 		// A script that fails keeps its earlier writes, and a placeholder is filed without a word.
 		inDoubt := o.Fault != wire.NoFault || o.Resent || ticket.Flags.Has(wire.Placeholder)
 		switch {
-		case o.Delivery != wire.NotSent && (inDoubt || o.Filed == ticket.Value):
+		case o.Delivery != wire.NotSent && (inDoubt || o.Enqueued == ticket.Value):
 			if c := t.recordMaybeStored(r.Key, ticket.Value, ticket.TTL); c != nil {
 				c.releaseAgain = c.releaseAgain || o.Delivery == wire.Unknown
 				c.key.view.ticketed = true

@@ -20,7 +20,7 @@ const (
 func (t *Table) attachCandidates(k *key, f *pendingRequest) {
 	t.skipDoomed(k)
 	r := &f.request
-	r.Filing, r.Life, r.Candidates = wire.Replace, t.ticketLife(), f.firstCandidate[:0]
+	r.TicketAction, r.Life, r.Candidates = wire.ReplaceTicket, t.ticketLife(), f.firstCandidate[:0]
 
 	if w := f.waiter; w != nil && w.options().Barging && w == k.queue.first { // a barger is named only in its own attempts
 		t.addCandidate(f, w, 0)
@@ -111,7 +111,7 @@ func (t *Table) addCandidate(f *pendingRequest, w *Waiter, flags wire.Flags) {
 		flags |= wire.Whole
 	}
 	if s.noWait() || f.purpose == forPoll && v.contact == unheard {
-		flags |= wire.Unfiled
+		flags |= wire.NoEnqueue
 	}
 	ttl := s.TTL
 	if f.request.Life > t.cfg.TicketTTL && !flags.Has(wire.Whole) {
@@ -171,7 +171,7 @@ func (t *Table) blocked(k *key, f *pendingRequest, o *wire.Outcome) bool {
 		return false // a grant has overtaken this answer
 	}
 	// Behind a holder here a barger is never named, so no answer could say more about it.
-	refused := o.Filed == w.call.Value || w.options().Barging && k.behindHolder()
+	refused := o.Enqueued == w.call.Value || w.options().Barging && k.behindHolder()
 	for _, ticket := range f.request.Candidates {
 		// A ticket that was not to be filed is refused only by a poll: a quorum's release ignores the line.
 		refused = refused || f.purpose == forPoll && ticket.Value == w.call.Value && !ticket.Flags.Has(wire.Placeholder)

@@ -79,7 +79,7 @@ func (t *Table) sendCleanups(k *key) {
 			continue
 		}
 		f := t.newRelease(forCleanup, c)
-		f.request.Filing = wire.Withdraw
+		f.request.TicketAction = wire.WithdrawTicket
 		if c.tries > 0 {
 			f.request.Priority = wire.Routine
 		}

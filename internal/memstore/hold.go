@@ -255,7 +255,7 @@ func (s *step) leaveHold() bool {
 	s.saveHold(max(last, rec.minHoldEnds))
 	// The key may now expire sooner than its waiters were told.
 	ignoredChannel := s.from.Channel
-	if s.request.Filing == wire.Keep {
+	if s.request.TicketAction == wire.KeepTicket {
 		ignoredChannel = ""
 	}
 	if first := s.oldestTicket(ignoredChannel); first != nil && first.expiresAt > s.expires {

@@ -39,7 +39,7 @@ func (s *step) apply() {
 		s.loadTurns()
 	}
 
-	carriesQueue := r.Filing == wire.Replace
+	carriesQueue := r.TicketAction == wire.ReplaceTicket
 	var own *ticket
 	if carriesQueue {
 		own = s.ticketOf(s.from.Channel)
@@ -73,7 +73,7 @@ func (s *step) removeSubject() {
 			return
 		}
 	default:
-		if r.Verb == wire.Evict || r.Filing != wire.Keep {
+		if r.Verb == wire.Evict || r.TicketAction != wire.KeepTicket {
 			s.withdraw(channel, subject)
 		}
 		// Any holder in a relay chain can release the key, whichever of them is stored.
@@ -236,7 +236,7 @@ func (s *step) grantByMessage(t ticket) {
 
 // replaceTicket makes the first waiting candidate the sender's ticket, or removes a ticket that is no longer wanted.
 func (s *step) replaceTicket(own *ticket, waiting []ticket) {
-	if len(waiting) == 0 || waiting[0].flags.Has(wire.Unfiled) {
+	if len(waiting) == 0 || waiting[0].flags.Has(wire.NoEnqueue) {
 		stillWanted := own != nil && len(waiting) > 0 && waiting[0].value == own.value
 		if own != nil && !stillWanted {
 			s.dequeue(own)
@@ -248,7 +248,7 @@ func (s *step) replaceTicket(own *ticket, waiting []ticket) {
 		t.flags = wire.Placeholder
 	} else {
 		t.flags &= wire.Fenced
-		s.outcome.Filed = t.value
+		s.outcome.Enqueued = t.value
 	}
 	s.enqueue(t)
 }
@@ -284,7 +284,7 @@ func (s *step) finish(waiting []ticket) {
 		}
 	}
 	s.outcome.Holder, s.outcome.Retry = holder, wire.RetryAfter(retry)
-	isRefusedPoll := s.request.Verb == wire.Acquire && s.outcome.Filed != "" && len(s.outcome.Grants) == 0
+	isRefusedPoll := s.request.Verb == wire.Acquire && s.outcome.Enqueued != "" && len(s.outcome.Grants) == 0
 	if isRefusedPoll {
 		for _, t := range s.queue.tickets {
 			if t.expiresAt > s.now {

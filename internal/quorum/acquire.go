@@ -136,8 +136,8 @@ func (c *coordinator) reportLoss(a *attempt, r *wire.Request, outcome wire.Outco
 // refusal names the value with the most votes as the holder, and says when to try again.
 func (c *coordinator) refusal(r *wire.Request, t *tally) wire.Outcome {
 	var o wire.Outcome
-	if candidate := r.Candidates[0]; !candidate.Flags.Has(wire.Unfiled) {
-		o.Filed = candidate.Value
+	if candidate := r.Candidates[0]; !candidate.Flags.Has(wire.NoEnqueue) {
+		o.Enqueued = candidate.Value
 	}
 	rivalVotes, mostVotes := make(map[string]int), 0
 	for _, answer := range t.answers() {

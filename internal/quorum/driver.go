@@ -75,7 +75,7 @@ func (q *Quorum) execute(c *call) {
 func (q *Quorum) voteRequest(c *call) redisstore.VoteRequest {
 	candidate := c.request.Candidates[0]
 	var ticketTTL time.Duration
-	if !candidate.Flags.Has(wire.Unfiled) {
+	if !candidate.Flags.Has(wire.NoEnqueue) {
 		ticketTTL = c.request.Life
 	}
 	return redisstore.VoteRequest{

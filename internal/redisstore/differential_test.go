@@ -160,14 +160,14 @@ func (pr *pair) recordReached(o wire.Outcome, posts []memstore.Post, merged bool
 		}
 	}
 	held := map[bool]string{true: "held", false: "not held"}[o.Held]
-	record(fmt.Sprintf("%v %v: %s", r.Verb, r.Filing, held), true)
+	record(fmt.Sprintf("%v %v: %s", r.Verb, r.TicketAction, held), true)
 	record("merged release: "+held, merged)
 	record("merged release: somebody queued", merged && len(posts) > 0)
 	if r.Verb == wire.Release && r.Party == nil && !merged && !pr.scripts.longPath {
 		record("shortcut: freed", len(posts) == 0 && len(o.Grants) == 0)
 		record("shortcut: passed within a locker", len(o.Grants) > 0)
-		record("shortcut: granted by message", len(posts) > 0 && o.Filed == "")
-		record("shortcut: granted by message, and enqueued", o.Filed != "")
+		record("shortcut: granted by message", len(posts) > 0 && o.Enqueued == "")
+		record("shortcut: granted by message, and enqueued", o.Enqueued != "")
 	}
 	record("member extended", r.Verb == wire.Extend && r.Mode != wire.Exclusive && o.Held)
 	record("participant left", r.Party != nil && r.Verb == wire.Release && o.Held)
@@ -179,7 +179,7 @@ func (pr *pair) recordReached(o wire.Outcome, posts []memstore.Post, merged bool
 	record("several grants in reply", len(o.Grants) > 1)
 	if len(r.Candidates) > 0 {
 		first := r.Candidates[0]
-		record("superseded request", r.Filing == wire.Replace && first.Flags == 0 && o.Filed == "" && len(o.Grants) == 0)
+		record("superseded request", r.TicketAction == wire.ReplaceTicket && first.Flags == 0 && o.Enqueued == "" && len(o.Grants) == 0)
 		if len(o.Grants) > 0 && o.Grants[0].Value == first.Value {
 			record("grant in reply: "+[...]string{"shared", "exclusive", "limited"}[min(first.Mode, 2)], true)
 			record("barger granted", first.Flags.Has(wire.Barging))

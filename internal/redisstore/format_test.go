@@ -79,7 +79,7 @@ func (p peer) send(r *wire.Request) wire.Outcome {
 
 func ourAcquireRequest(mode wire.Mode, flags wire.Flags) *wire.Request {
 	return &wire.Request{
-		Verb: wire.Acquire, Filing: wire.Replace, Key: pinnedKey, Stamp: ourNow, Life: time.Minute,
+		Verb: wire.Acquire, TicketAction: wire.ReplaceTicket, Key: pinnedKey, Stamp: ourNow, Life: time.Minute,
 		Candidates: []wire.Ticket{{Value: ourValue, TTL: time.Hour, Since: ourNow, Mode: mode, Flags: flags}},
 	}
 }
@@ -141,7 +141,7 @@ func TestFormatOfValues(t *testing.T) {
 func TestFormatOfOurTicketAndTheirGrant(t *testing.T) {
 	withPeer(t, func(p peer) {
 		p.Set(p.Context(), pinnedKey, theirValue, time.Hour)
-		if reply := p.acquire(wire.Exclusive, wire.Fenced|wire.Whole); reply.Holder != theirValue || reply.Filed != ourValue {
+		if reply := p.acquire(wire.Exclusive, wire.Fenced|wire.Whole); reply.Holder != theirValue || reply.Enqueued != ourValue {
 			p.Fatalf("got %+v", reply)
 		}
 		ticket := p.HGet(p.Context(), pinnedQueue, ourChannel).Val()
@@ -181,7 +181,7 @@ func TestFormatOfGroupsAndPlaceholders(t *testing.T) {
 			p.matches(p.Get(p.Context(), pinnedKey).Val(), marker)
 			p.matches(fmt.Sprintf("%.0f", p.ZScore(p.Context(), pinnedGroup, theirValue).Val()), `\d{13}`)
 			p.matches(p.HGet(p.Context(), pinnedQueue, theirs).Val(), fmt.Sprintf(`\d{16} \d{16} \d{13} \d{13} 4242 9000 %d p %s`, limit, theirValue))
-			if reply := p.acquire(wire.Mode(limit), 0); reply.Filed != ourValue {
+			if reply := p.acquire(wire.Mode(limit), 0); reply.Enqueued != ourValue {
 				p.Fatalf("got past the placeholder: %+v", reply)
 			}
 		})
@@ -239,7 +239,7 @@ func TestFormatOfBehind(t *testing.T) {
 		p.Set(p.Context(), pinnedKey, theirValue, time.Hour)
 		// The candidates have waited for 30, 20 and 10 s.
 		behind := func(slack time.Duration, modes ...wire.Mode) string {
-			r := &wire.Request{Verb: wire.Acquire, Filing: wire.Replace, Key: pinnedKey, Stamp: ourNow, Life: time.Minute, Slack: slack}
+			r := &wire.Request{Verb: wire.Acquire, TicketAction: wire.ReplaceTicket, Key: pinnedKey, Stamp: ourNow, Life: time.Minute, Slack: slack}
 			for i, mode := range modes {
 				since := ourNow.Add(time.Duration(i-3) * 10 * time.Second)
 				r.Candidates = append(r.Candidates, wire.Ticket{Value: fmt.Sprint(ourValue, mode, i), TTL: time.Hour, Since: since, Mode: mode})

@@ -157,8 +157,8 @@ func (h *history) release(a *actor, r *wire.Request, subject string) {
 	if r.Mode == wire.Exclusive && !h.plain && h.chance(25) {
 		r.Rest = h.span() - oneOf(h, 0, 300*time.Microsecond)
 	}
-	switch r.Filing = oneOf(h, wire.Keep, wire.Withdraw, wire.Replace, wire.Replace); {
-	case r.Filing != wire.Replace:
+	switch r.TicketAction = oneOf(h, wire.KeepTicket, wire.WithdrawTicket, wire.ReplaceTicket, wire.ReplaceTicket); {
+	case r.TicketAction != wire.ReplaceTicket:
 	case h.chance(25):
 		r.Life = h.span()
 	default:
@@ -216,7 +216,7 @@ func modeOf(value string) wire.Mode {
 
 // attachCandidates gives r some distinct callers as candidates.
 func (h *history) attachCandidates(a *actor, r *wire.Request) {
-	r.Filing, r.Life = wire.Replace, h.span()
+	r.TicketAction, r.Life = wire.ReplaceTicket, h.span()
 	if !h.plain && h.chance(30) {
 		r.Slack = 700 * time.Microsecond
 	}

@@ -69,7 +69,7 @@ var rules = map[string]func(*scene){
 		sc.lives("")
 	},
 	"release withdraws its ticket": func(sc *scene) {
-		withdraw := func(r *wire.Request) { r.Filing = wire.Withdraw }
+		withdraw := func(r *wire.Request) { r.TicketAction = wire.WithdrawTicket }
 		sc.acquire("ax/w").gives("ax wins 10s")
 		sc.acquire("bx").gives("bx enqueued")
 		sc.release("bx2").with(withdraw).gives("")
@@ -147,7 +147,7 @@ var rules = map[string]func(*scene){
 		sc.acquire("bx").gives("bx enqueued")
 		first.gives("cx enqueued")
 		sc.release("ax", "ax2").gives("held, ax2 enqueued, grant cx 3s")
-		sc.release("cx").with(func(r *wire.Request) { r.Filing = wire.Withdraw }).gives("held, grant bx 3s")
+		sc.release("cx").with(func(r *wire.Request) { r.TicketAction = wire.WithdrawTicket }).gives("held, grant bx 3s")
 		sc.acquire("cx2").gives("cx2 enqueued")
 		sc.acquire("dx").gives("dx enqueued")
 		sc.store.del(sceneKey)
@@ -170,7 +170,7 @@ var rules = map[string]func(*scene){
 	},
 	"a limit counts the holders": func(sc *scene) {
 		sc.acquire("a2", "a22", "a23").gives("a2 wins 3s, a22 wins 3s, a23 enqueued")
-		sc.release("a23").with(func(r *wire.Request) { r.Filing = wire.Withdraw }).gives("")
+		sc.release("a23").with(func(r *wire.Request) { r.TicketAction = wire.WithdrawTicket }).gives("")
 		sc.acquire("bs/u").gives("")
 		sc.acquire("b3").gives("b3 wins 3s")
 	},
@@ -215,7 +215,7 @@ var rules = map[string]func(*scene){
 		sc.acquire("bx").gives("bx enqueued")
 		sc.acquire("bx2").gives("bx2 enqueued")
 		sc.has("ax 10s; bx2")
-		sc.release("bx3").with(func(r *wire.Request) { r.Filing = wire.Replace }).gives("")
+		sc.release("bx3").with(func(r *wire.Request) { r.TicketAction = wire.ReplaceTicket }).gives("")
 		sc.has("ax 10s;")
 	},
 	"an older request is ignored": func(sc *scene) {
@@ -346,7 +346,7 @@ func TestAPollReadsOneTicket(t *testing.T) {
 		store.do("acl", "setuser", "locker", "-hgetall")
 		for _, waiter := range []string{"bx", "cx", "bx"} {
 			poll := sc.acquire(waiter)
-			if outcomes, _ := store.apply(poll.from, poll.Request); outcomes[0].Filed == "" {
+			if outcomes, _ := store.apply(poll.from, poll.Request); outcomes[0].Enqueued == "" {
 				t.Errorf("behind %s, %s was not enqueued without HGETALL", holder, waiter)
 			}
 		}

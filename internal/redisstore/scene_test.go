@@ -68,7 +68,7 @@ func (sc *scene) request(verb wire.Verb, subject string, candidates ...string) d
 	for _, text := range candidates {
 		sc.wait(time.Microsecond)
 		name, letters, _ := strings.Cut(text, "/")
-		d.from, d.Filing = sc.lockerOf(name), wire.Replace
+		d.from, d.TicketAction = sc.lockerOf(name), wire.ReplaceTicket
 		if sc.since[name] == 0 {
 			sc.since[name] = d.from.clock(sc.now)
 		}
@@ -91,7 +91,7 @@ func (sc *scene) release(subject string, candidates ...string) draft {
 }
 
 func (sc *scene) takeOver(victim, taker string) draft {
-	return sc.request(wire.Takeover, victim, taker+"/wb").with(func(r *wire.Request) { r.Filing = wire.Keep })
+	return sc.request(wire.Takeover, victim, taker+"/wb").with(func(r *wire.Request) { r.TicketAction = wire.KeepTicket })
 }
 
 func (sc *scene) extend(verb wire.Verb, subject string, ttl time.Duration) draft {
@@ -130,7 +130,7 @@ func (d draft) gives(want string) wire.Outcome {
 	for _, g := range o.Grants {
 		add(true, "%s wins %v", g.Value, g.Lease)
 	}
-	add(o.Filed != "", "%s enqueued", o.Filed)
+	add(o.Enqueued != "", "%s enqueued", o.Enqueued)
 	sortPosts(posts)
 	for _, p := range posts {
 		add(p.Kind == wire.Granted, "grant %s %v", p.Value, p.Lease)

@@ -50,9 +50,9 @@ func (e *exchange) encodeStep(c *batch.Call) {
 	switch {
 	case r.Verb == wire.Evict || r.Verb == wire.Takeover:
 		channel = wire.OwnerChannel(s.cfg.Prefix, subject)
-	case r.Filing == wire.Replace:
+	case r.TicketAction == wire.ReplaceTicket:
 		channel, sentAt = s.channel, int64(r.Stamp)
-	case r.Filing == wire.Withdraw:
+	case r.TicketAction == wire.WithdrawTicket:
 		channel = s.channel
 	case options == noOptions && !withRecord: // a plain release, for which the script's defaults are right
 		c.SetScript(stepScript, keyCount, append(args, subject)...)
@@ -111,7 +111,7 @@ func (e *exchange) readStep(o *wire.Outcome) bool {
 	subjectHeld, nextHolder, retryAfterMs := in.int(), in.string(), in.int()
 	o.Held, o.Holder, o.Retry = subjectHeld == 1, nextHolder, wire.RetryAfter(retryAfterMs)
 	if enqueued, ok := in.candidate(r.Candidates); ok {
-		o.Filed = enqueued.Value
+		o.Enqueued = enqueued.Value
 	}
 	if endsInQueueSize := len(in.items) == 1; endsInQueueSize {
 		o.Crowd = int(in.int())

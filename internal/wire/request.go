@@ -35,18 +35,18 @@ func (v Verb) String() string {
 	return [...]string{"claim", "release", "evict", "takeover", "extend", "swap", "probe", "resume"}[v]
 }
 
-// A Filing says what a Request does to the one ticket that the store keeps for
+// A TicketAction says what a Request does to the one ticket that the store keeps for
 // the sender in the key's queue.
-type Filing uint8
+type TicketAction uint8
 
 // The filings.
 const (
-	Keep     Filing = iota // nothing
-	Withdraw               // remove it if it is Value's
-	Replace                // replace it by the first of Line that must wait, or remove it
+	KeepTicket     TicketAction = iota // nothing
+	WithdrawTicket                     // remove it if it is Value's
+	ReplaceTicket                      // replace it by the first of Line that must wait, or remove it
 )
 
-func (f Filing) String() string { return [...]string{"keep", "withdraw", "replace"}[f] }
+func (f TicketAction) String() string { return [...]string{"keep", "withdraw", "replace"}[f] }
 
 // A Priority orders requests when the store has more than it can send at once.
 type Priority uint8
@@ -61,10 +61,10 @@ const (
 // A Request is one step on one lock. Each is safe to deliver late or twice. It
 // does not change once it has been handed to a store.
 type Request struct {
-	ID       uint64
-	Verb     Verb
-	Filing   Filing
-	Priority Priority
+	ID           uint64
+	Verb         Verb
+	TicketAction TicketAction
+	Priority     Priority
 	// LikelyFree says that a plain SET NX of the Line's one ticket is worth a try.
 	LikelyFree bool
 
@@ -103,7 +103,7 @@ type Flags uint8
 const (
 	Fenced      Flags = 1 << iota // mint a token with the grant
 	Whole                         // a win in this request lasts the whole TTL
-	Unfiled                       // take no place in the queue if refused
+	NoEnqueue                     // take no place in the queue if refused
 	Barging                       // take a free lock whoever is queued
 	Placeholder                   // only keep later tickets back
 	Nested                        // its caller holds the lock already, so a foreign turn does not keep it out

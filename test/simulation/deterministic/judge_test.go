@@ -177,8 +177,8 @@ func (w *world) watchStore(p *packet, o *wire.Outcome, posts []memstore.Post) {
 	if p.heard {
 		w.strayed(r)
 	}
-	if r.Filing == wire.Replace {
-		k.side(p.from).file(o.Filed, w.now, r.Life)
+	if r.TicketAction == wire.ReplaceTicket {
+		k.side(p.from).file(o.Enqueued, w.now, r.Life)
 	}
 	for _, g := range o.Grants {
 		w.watchGrant(k, p.from, g.Value)

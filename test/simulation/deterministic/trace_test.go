@@ -40,7 +40,7 @@ func describeRequest(r *wire.Request) string {
 	s.add(r.TTL > 0, "ttl=", r.TTL)
 	s.add(r.Rest > 0, "rest=", r.Rest)
 	s.add(r.LikelyFree, "nx")
-	s.add(r.Filing != wire.Keep, r.Filing)
+	s.add(r.TicketAction != wire.KeepTicket, r.TicketAction)
 	for _, t := range r.Candidates {
 		s.add(true, "[", t.Value, " ", t.Flags, "]")
 	}
@@ -55,7 +55,7 @@ func describe(o *wire.Outcome) string {
 	for _, g := range o.Grants {
 		s.add(true, "grants ", g.Value, " for ", g.Lease)
 	}
-	s.add(o.Filed != "", "filed=", o.Filed)
+	s.add(o.Enqueued != "", "filed=", o.Enqueued)
 	s.add(o.Holder != "", "holder=", o.Holder)
 	s.add(o.Rival != 0, "rival=", o.Rival)
 	return s.String()
