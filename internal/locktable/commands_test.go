@@ -154,7 +154,7 @@ func (s *stage) carry(how, number string) {
 	}
 	p := s.pending[i]
 	run := func() {
-		o := s.apply(ourID, p.request.Stamp, p.request)
+		o := s.apply(ourID, p.request.SentAt, p.request)
 		p.reply = &o
 	}
 	switch how {
@@ -186,14 +186,14 @@ func (s *stage) surface() {
 		s.failf("no request has been lost")
 		return
 	}
-	s.apply(ourID, s.lost[0].Stamp, s.lost[0])
+	s.apply(ourID, s.lost[0].SentAt, s.lost[0])
 	s.lost = s.lost[1:]
 }
 
 // rival is another locker, whose requests take no time. Its callers are exclusive, and hold for a minute.
 func (s *stage) rival(verb, name string) {
 	s.now = s.now.Add(time.Millisecond)
-	r := &wire.Request{Key: stageKey, Value: valueOf(name, rivalID), Mode: wire.Exclusive, Stamp: s.now, Life: time.Minute}
+	r := &wire.Request{Key: stageKey, Value: valueOf(name, rivalID), Mode: wire.Exclusive, SentAt: s.now, Life: time.Minute}
 	switch verb {
 	case "claim":
 		r.Verb, r.TicketAction = wire.Acquire, wire.ReplaceTicket

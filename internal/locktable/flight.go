@@ -39,7 +39,7 @@ type pendingRequest struct {
 func (t *Table) newRequest(p purpose, verb wire.Verb, name string) *pendingRequest {
 	t.lastID++
 	t.lastSentAt = max(t.now, t.lastSentAt+1)
-	f := &pendingRequest{purpose: p, request: wire.Request{ID: t.lastID, Verb: verb, Key: name, Stamp: t.lastSentAt}}
+	f := &pendingRequest{purpose: p, request: wire.Request{ID: t.lastID, Verb: verb, Key: name, SentAt: t.lastSentAt}}
 	f.timer.owner = f
 	return f
 }
@@ -100,7 +100,7 @@ func (t *Table) requestEnded(f *pendingRequest, o *wire.Outcome) {
 	case k.pending != nil && o.Fault == wire.NoFault && len(f.request.Candidates) > 0:
 		// Its line was superseded. Under overload every one may be, and the server must not pass for silent.
 		k.view.note(o, t.now)
-		k.view.silentSince = k.pending.request.Stamp
+		k.view.silentSince = k.pending.request.SentAt
 	}
 }
 

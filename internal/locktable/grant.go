@@ -12,8 +12,8 @@ var errTooLate = errors.New("the reply came after the lease had ended")
 func (t *Table) message(m *wire.Message) {
 	switch m.Kind {
 	case wire.Granted:
-		if m.Stamp <= t.lastSentAt { // or it is no echo of a stamp of ours
-			t.granted(m.Key, wire.Grant{Value: m.Value, Stamp: m.Stamp, Lease: m.Lease, Fence: m.Fence}, nil)
+		if m.SentAt <= t.lastSentAt { // or it is no echo of a stamp of ours
+			t.granted(m.Key, wire.Grant{Value: m.Value, SentAt: m.SentAt, Lease: m.Lease, Fence: m.Fence}, nil)
 		}
 	case wire.Evicted:
 		t.evicted(m.Key, m.Value)
@@ -69,10 +69,10 @@ const (
 )
 
 func (t *Table) judge(w *Waiter, g wire.Grant) verdict {
-	if g.Stamp <= w.entry.evictedAt || w.key.heldSince(g.Stamp, w.options().Mode) {
+	if g.SentAt <= w.entry.evictedAt || w.key.heldSince(g.SentAt, w.options().Mode) {
 		return unconfirmed
 	}
-	left := wire.ValidUntil(g.Stamp, g.Lease).Sub(t.now)
+	left := wire.ValidUntil(g.SentAt, g.Lease).Sub(t.now)
 	switch {
 	case g.Whole && left > 0:
 		return usable
@@ -130,7 +130,7 @@ func (t *Table) admit(w *Waiter, g wire.Grant, o *wire.Outcome) {
 	}
 	t.setEntryState(c, owned)
 	c.offers++ // so that no retraction can make its release look needless
-	c.lease = lease{until: wire.ValidUntil(g.Stamp, g.Lease), provisional: !g.Whole}
+	c.lease = lease{until: wire.ValidUntil(g.SentAt, g.Lease), provisional: !g.Whole}
 	w.hold.Fence = g.Fence
 	k.view.fault = nil
 	t.startChain(w, o)

@@ -158,7 +158,7 @@ func (t *Table) vacate(k *key) {
 	// A newcomer waits for a release, which it would only overtake and be refused.
 	// It need not wait for a request on behalf of callers who have all gone.
 	if f := k.pending; f != nil && len(f.request.Candidates) == 0 {
-		k.view.silentSince = f.request.Stamp
+		k.view.silentSince = f.request.SentAt
 	} else {
 		k.pending = nil
 	}

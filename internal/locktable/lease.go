@@ -191,7 +191,7 @@ func (t *Table) extensionEnded(f *pendingRequest, o *wire.Outcome) {
 	if c.state == owned && t.holds(c.waiter) {
 		switch {
 		case ok && o.Held:
-			c.until = max(c.until, wire.ValidUntil(f.request.Stamp, ttl))
+			c.until = max(c.until, wire.ValidUntil(f.request.SentAt, ttl))
 			t.timers.set(&c.timer, min(c.renewAt, c.until))
 		case ok:
 			t.loseEntry(c, NotHeld)

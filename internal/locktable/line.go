@@ -167,7 +167,7 @@ func (t *Table) candidatesAnswered(k *key, f *pendingRequest, o *wire.Outcome) {
 // and so that nothing is gained by asking again at once.
 func (t *Table) blocked(k *key, f *pendingRequest, o *wire.Outcome) bool {
 	w := k.queue.first
-	if w == nil || w.state == TakingOver || w.state == Confirming && w.entered >= f.request.Stamp {
+	if w == nil || w.state == TakingOver || w.state == Confirming && w.entered >= f.request.SentAt {
 		return false // a grant has overtaken this answer
 	}
 	// Behind a holder here a barger is never named, so no answer could say more about it.

@@ -163,7 +163,7 @@ func (t *Table) looksHung(since Time, w *Waiter) bool {
 		return true
 	}
 	for _, f := range t.pending {
-		if t.now.Sub(f.request.Stamp) >= MinSilence {
+		if t.now.Sub(f.request.SentAt) >= MinSilence {
 			return true
 		}
 	}

@@ -45,7 +45,7 @@ func (t *Table) startChain(w *Waiter, o *wire.Outcome) {
 
 func (r *relayChain) survey(o *wire.Outcome) {
 	if o.Surveyed {
-		r.horizon = o.Request.Stamp.Add(-o.Rival)
+		r.horizon = o.Request.SentAt.Add(-o.Rival)
 	}
 }
 
@@ -113,7 +113,7 @@ func (t *Table) relayUpdateEnded(f *pendingRequest, o *wire.Outcome) {
 	r.heardAt = t.now
 	r.survey(o)
 	// The last holder's own release confirms it, and frees the key first.
-	for w := c.finishers.first; w != nil && w.entered < f.request.Stamp && w.timer.due() != Never; w = c.finishers.first {
+	for w := c.finishers.first; w != nil && w.entered < f.request.SentAt && w.timer.due() != Never; w = c.finishers.first {
 		t.finish(w, OK, nil)
 	}
 	if c.state == owned && r.swapping == nil && c.finishers.first != nil {

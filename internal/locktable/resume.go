@@ -55,7 +55,7 @@ func (t *Table) resumeEnded(f *pendingRequest, o *wire.Outcome) {
 	if w.state != Resuming {
 		return // its claim is swept, and the store remembers that
 	}
-	until := wire.ValidUntil(f.request.Stamp, f.request.TTL)
+	until := wire.ValidUntil(f.request.SentAt, f.request.TTL)
 	switch h := w.key.holders.last; {
 	case errors.Is(o.Err, wire.ErrTooManyParties):
 		t.refuseResume(w, KeyFull, o.Err)
@@ -64,14 +64,14 @@ func (t *Table) resumeEnded(f *pendingRequest, o *wire.Outcome) {
 			t.retract(c)
 		}
 		t.resumeFailed(w, o.Fault, o.Err)
-	case !o.Held || f.request.Stamp <= c.evictedAt:
+	case !o.Held || f.request.SentAt <= c.evictedAt:
 		t.emit(Effect{Kind: Attempted, Waiter: w, Reason: Ended})
 		c.offers = 0 // whatever an earlier try stored has ended with the hold
 		t.setEntryState(c, unsent)
 		t.refuseResume(w, Ended, nil)
 	case until <= t.now:
 		t.resumeFailed(w, wire.Transient, errTooLate)
-	case h != nil && !sameHold(h.entry, c) && h.entered >= f.request.Stamp:
+	case h != nil && !sameHold(h.entry, c) && h.entered >= f.request.SentAt:
 		// Only a new request can tell who holds. The store is not at fault, so no attempt limit forbids one.
 		t.emit(Effect{Kind: Attempted, Waiter: w, Reason: Unavailable, Err: errOvertaken})
 		t.askToResume(c)

@@ -135,10 +135,10 @@ func (s *stage) carryOut(e Effect) {
 
 func (s *stage) send(r *wire.Request) {
 	s.pending = append(s.pending, &passage{request: r})
-	if r.Stamp <= s.lastSentAt {
+	if r.SentAt <= s.lastSentAt {
 		s.failf("request %d has no later stamp than the one before", r.ID)
 	}
-	s.lastSentAt = r.Stamp
+	s.lastSentAt = r.SentAt
 	var line []string
 	for _, t := range r.Candidates {
 		line = append(line, t.Value+only(t.Flags != 0, "/", t.Flags))

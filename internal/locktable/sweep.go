@@ -149,7 +149,7 @@ func (t *Table) sweepAnswered(c *entry, o *wire.Outcome) {
 	// A slow answer may be that of a server which has just woken, and has yet to
 	// run what was buffered on other connections.
 	c.releaseAgain, c.tries = false, 0
-	t.timers.set(&c.timer, t.now.Add(min(t.now.Sub(o.Request.Stamp), maxRepeatPause)))
+	t.timers.set(&c.timer, t.now.Add(min(t.now.Sub(o.Request.SentAt), maxRepeatPause)))
 }
 
 // retryCleanupsNow brings forward every sweep that is waiting to be tried again.

@@ -39,7 +39,7 @@ func (v *view) note(o *wire.Outcome, now Time) {
 		return
 	}
 	v.contact, v.silentSince = heard, 0
-	v.trip = smooth(v.trip, max(now.Sub(o.Request.Stamp), 0))
+	v.trip = smooth(v.trip, max(now.Sub(o.Request.SentAt), 0))
 }
 
 // seeHolder records who has the lock.

@@ -45,7 +45,7 @@ func (s *step) apply() {
 		own = s.ticketOf(s.from.Channel)
 	}
 	waiting := s.grantOutsideQueue(s.readCandidates(own))
-	superseded := own != nil && own.sentAt > r.Stamp // a later request has arrived first
+	superseded := own != nil && own.sentAt > r.SentAt // a later request has arrived first
 	if carriesQueue && !superseded {
 		isIdlePoll := r.Verb == wire.Acquire && !someExpired && s.pollChangesNothing(own, waiting)
 		if !isIdlePoll {
@@ -104,7 +104,7 @@ func (s *step) readCandidates(own *ticket) []ticket {
 	for i, in := range slices.Backward(r.Candidates) {
 		t := ticket{
 			channel: s.from.Channel, position: max(s.nowUS-s.from.Sent.Sub(in.Since).Microseconds(), 0), nextPosition: nextPosition,
-			enqueuedAt: s.now, expiresAt: s.now + r.Life.Milliseconds(), sentAt: r.Stamp,
+			enqueuedAt: s.now, expiresAt: s.now + r.Life.Milliseconds(), sentAt: r.SentAt,
 			ttl: in.TTL.Milliseconds(), limit: in.Mode, flags: in.Flags, value: in.Value,
 		}
 		if own.isOf(t.value) {
@@ -196,7 +196,7 @@ func (s *step) provisionalLease(t *ticket) int64 { return min(t.ttl, t.expiresAt
 
 func (s *step) addGrantToReply(t *ticket, lease int64) {
 	s.outcome.Grants = append(s.outcome.Grants, wire.Grant{
-		Value: t.value, Stamp: s.request.Stamp, Lease: wire.Milliseconds(lease), Fence: s.nextFencingToken(t), Whole: t.flags.Has(wire.Whole),
+		Value: t.value, SentAt: s.request.SentAt, Lease: wire.Milliseconds(lease), Fence: s.nextFencingToken(t), Whole: t.flags.Has(wire.Whole),
 	})
 }
 
@@ -226,7 +226,7 @@ func (s *step) grantByMessage(t ticket) {
 	s.dequeue(&t)
 	s.addHolder(&t, lease)
 	s.notify(t.channel, wire.Message{
-		Kind: wire.Granted, Stamp: t.sentAt, Lease: wire.Milliseconds(s.now - t.enqueuedAt + lease), Fence: s.nextFencingToken(&t), Value: t.value,
+		Kind: wire.Granted, SentAt: t.sentAt, Lease: wire.Milliseconds(s.now - t.enqueuedAt + lease), Fence: s.nextFencingToken(&t), Value: t.value,
 	})
 	if t.limit != wire.Exclusive {
 		t.position, t.flags = t.nextPosition, wire.Placeholder

@@ -46,7 +46,7 @@ func (c *coordinator) startAttempt(r *wire.Request) {
 	for i := range a.votes {
 		a.votes[i].writes++
 	}
-	leaseEnd := r.Stamp.Add(candidate.TTL)
+	leaseEnd := r.SentAt.Add(candidate.TTL)
 	c.startRound(&round{
 		command: command{op: opVote, key: r.Key, value: a.value, request: r},
 		agrees:  isHeld,
@@ -76,7 +76,7 @@ func (c *coordinator) win(a *attempt, r *wire.Request, leaseEnd wire.Time) {
 }
 
 func grant(a *attempt, r *wire.Request) wire.Outcome {
-	return wire.Outcome{Holder: a.value, Grants: []wire.Grant{{Value: a.value, Stamp: r.Stamp, Lease: r.Candidates[0].TTL, Whole: true}}}
+	return wire.Outcome{Holder: a.value, Grants: []wire.Grant{{Value: a.value, SentAt: r.SentAt, Lease: r.Candidates[0].TTL, Whole: true}}}
 }
 
 // lose undoes the votes of an attempt that has no majority. It reports the loss once
@@ -177,7 +177,7 @@ func (c *coordinator) splitVotesOf(key string) *int {
 //
 // If that fails, the votes are given up only if no holder can be relying on them.
 func (c *coordinator) confirmWin(a *attempt, r *wire.Request) {
-	extension := &wire.Request{Verb: wire.Extend, Mode: wire.Exclusive, Key: r.Key, Value: a.value, TTL: r.Candidates[0].TTL, Stamp: r.Stamp}
+	extension := &wire.Request{Verb: wire.Extend, Mode: wire.Exclusive, Key: r.Key, Value: a.value, TTL: r.Candidates[0].TTL, SentAt: r.SentAt}
 	leaseEndBefore := a.leaseEnd
 	c.extendVotes(a, extension, func(t *tally) {
 		// If a renewal has succeeded meanwhile, the refusals may be out of date.

@@ -36,7 +36,7 @@ func (c *coordinator) extendVotes(a *attempt, r *wire.Request, onEnd func(*tally
 	isWrite := r.TTL > 0
 	var leaseEnd wire.Time
 	if isWrite {
-		leaseEnd = r.Stamp.Add(r.TTL)
+		leaseEnd = r.SentAt.Add(r.TTL)
 		for i := range a.votes {
 			a.votes[i].writes++
 		}

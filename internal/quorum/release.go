@@ -16,7 +16,7 @@ func (c *coordinator) release(r *wire.Request) {
 	}
 	c.endAttempt(a)
 	if r.Rest > 0 {
-		a.minHoldEnd = r.Stamp.Add(r.Rest)
+		a.minHoldEnd = r.SentAt.Add(r.Rest)
 	}
 	// A waiter that leaves is released under the caller's own value, which no server ever stores.
 	isAttemptValue := wire.EntryID(r.Value) != r.Value

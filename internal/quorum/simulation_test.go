@@ -151,7 +151,7 @@ func (c *simulatedCaller) takeGrant(g wire.Grant) {
 		c.release(0)
 	case c.state == callerWaiting:
 		c.granted = g.Value
-		if until := wire.ValidUntil(g.Stamp, g.Lease); w.now < until && !w.oneIn(8) {
+		if until := wire.ValidUntil(g.SentAt, g.Lease); w.now < until && !w.oneIn(8) {
 			c.state, c.validUntil = callerHolding, until
 			c.work(1 + w.random.IntN(20))
 		}
@@ -178,7 +178,7 @@ func (c *simulatedCaller) work(steps int) {
 			if !o.Held {
 				w.t.Fatalf("at %v %s was told of a loss, though no server forgot anything: %s", w.now, c.granted, w.stored())
 			}
-			c.validUntil = max(c.validUntil, wire.ValidUntil(o.Request.Stamp, c.ttl))
+			c.validUntil = max(c.validUntil, wire.ValidUntil(o.Request.SentAt, c.ttl))
 			c.checkMajority()
 		})
 	}

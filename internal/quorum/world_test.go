@@ -180,8 +180,8 @@ func (l *locker) execute(c *call) {
 
 func (l *locker) send(r wire.Request, onOutcome func(wire.Outcome)) {
 	r.Key = testKey
-	if r.Stamp == 0 {
-		r.Stamp = l.w.now
+	if r.SentAt == 0 {
+		r.SentAt = l.w.now
 	}
 	l.onOutcome[&r] = onOutcome
 	l.step(func() { l.c.request(&r) })

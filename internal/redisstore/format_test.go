@@ -79,7 +79,7 @@ func (p peer) send(r *wire.Request) wire.Outcome {
 
 func ourAcquireRequest(mode wire.Mode, flags wire.Flags) *wire.Request {
 	return &wire.Request{
-		Verb: wire.Acquire, TicketAction: wire.ReplaceTicket, Key: pinnedKey, Stamp: ourNow, Life: time.Minute,
+		Verb: wire.Acquire, TicketAction: wire.ReplaceTicket, Key: pinnedKey, SentAt: ourNow, Life: time.Minute,
 		Candidates: []wire.Ticket{{Value: ourValue, TTL: time.Hour, Since: ourNow, Mode: mode, Flags: flags}},
 	}
 }
@@ -148,7 +148,7 @@ func TestFormatOfOurTicketAndTheirGrant(t *testing.T) {
 		p.matches(ticket, `\d{16} \d{16} \d{13} \d{13} \d+ 3600000 1 f `+ourValue)
 
 		m, _ := wire.ParseMessage("grant " + strings.Fields(ticket)[4] + " 2500 1700000000000001 14 " + pinnedKey + ourValue)
-		want := wire.Message{Kind: wire.Granted, Stamp: ourNow, Lease: 2500 * time.Millisecond, Fence: 1700000000000001, Key: pinnedKey, Value: ourValue}
+		want := wire.Message{Kind: wire.Granted, SentAt: ourNow, Lease: 2500 * time.Millisecond, Fence: 1700000000000001, Key: pinnedKey, Value: ourValue}
 		if m != want {
 			p.Fatalf("got %+v", m)
 		}
@@ -239,7 +239,7 @@ func TestFormatOfBehind(t *testing.T) {
 		p.Set(p.Context(), pinnedKey, theirValue, time.Hour)
 		// The candidates have waited for 30, 20 and 10 s.
 		behind := func(slack time.Duration, modes ...wire.Mode) string {
-			r := &wire.Request{Verb: wire.Acquire, TicketAction: wire.ReplaceTicket, Key: pinnedKey, Stamp: ourNow, Life: time.Minute, Slack: slack}
+			r := &wire.Request{Verb: wire.Acquire, TicketAction: wire.ReplaceTicket, Key: pinnedKey, SentAt: ourNow, Life: time.Minute, Slack: slack}
 			for i, mode := range modes {
 				since := ourNow.Add(time.Duration(i-3) * 10 * time.Second)
 				r.Candidates = append(r.Candidates, wire.Ticket{Value: fmt.Sprint(ourValue, mode, i), TTL: time.Hour, Since: since, Mode: mode})

@@ -145,7 +145,7 @@ func (h *history) send(key string, a *actor) {
 
 func (h *history) sendNow(a *actor, r *wire.Request) {
 	a.lastSentAt = max(a.clock(h.stores.model.now), a.lastSentAt+1)
-	r.Stamp = a.lastSentAt
+	r.SentAt = a.lastSentAt
 	h.sent = append(h.sent, sentRequest{a.locker, r})
 	if h.chance(95) { // or it is delayed, and may come as a repeat does
 		h.stores.apply(a.locker, r)

@@ -158,7 +158,7 @@ var rules = map[string]func(*scene){
 		sc.acquire("bx").gives("bx enqueued")
 		sc.acquire("cx").gives("cx enqueued")
 		sc.wait(time.Second)
-		sc.acquire("bx").with(func(r *wire.Request) { r.Candidates[0].Since = r.Stamp }).gives("bx enqueued")
+		sc.acquire("bx").with(func(r *wire.Request) { r.Candidates[0].Since = r.SentAt }).gives("bx enqueued")
 		sc.has("ax 9s; bx cx")
 	},
 	"readers admit only readers": func(sc *scene) {
@@ -182,7 +182,7 @@ var rules = map[string]func(*scene){
 		release := sc.release("ax")
 		_, posts := sc.store.apply(release.from, release.Request)
 		sc.has("bx 1s;")
-		sc.equal([]any{posts[0].Stamp == poll.Stamp, posts[0].Lease, posts[0].Fence - int64(sc.now)}, "[true 3s 0]")
+		sc.equal([]any{posts[0].SentAt == poll.SentAt, posts[0].Lease, posts[0].Fence - int64(sc.now)}, "[true 3s 0]")
 	},
 	"fencing tokens rise": func(sc *scene) {
 		o := sc.acquire("as/f", "as2/f", "as3").gives("as wins 3s, as2 wins 3s, as3 wins 3s")
@@ -221,7 +221,7 @@ var rules = map[string]func(*scene){
 	"an older request is ignored": func(sc *scene) {
 		sc.acquire("ax/w").gives("ax wins 10s")
 		late := sc.acquire("bx")
-		sc.acquire("bx2").with(func(r *wire.Request) { r.Stamp = late.Stamp + 1 }).gives("bx2 enqueued")
+		sc.acquire("bx2").with(func(r *wire.Request) { r.SentAt = late.SentAt + 1 }).gives("bx2 enqueued")
 		late.gives("")
 		sc.store.del(sceneKey)
 		late.gives("grant bx2 3s")

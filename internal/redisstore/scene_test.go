@@ -78,7 +78,7 @@ func (sc *scene) request(verb wire.Verb, subject string, candidates ...string) d
 		}
 		d.Candidates = append(d.Candidates, t)
 	}
-	d.Stamp = d.from.clock(sc.now)
+	d.SentAt = d.from.clock(sc.now)
 	return d
 }
 

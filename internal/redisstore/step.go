@@ -51,7 +51,7 @@ func (e *exchange) encodeStep(c *batch.Call) {
 	case r.Verb == wire.Evict || r.Verb == wire.Takeover:
 		channel = wire.OwnerChannel(s.cfg.Prefix, subject)
 	case r.TicketAction == wire.ReplaceTicket:
-		channel, sentAt = s.channel, int64(r.Stamp)
+		channel, sentAt = s.channel, int64(r.SentAt)
 	case r.TicketAction == wire.WithdrawTicket:
 		channel = s.channel
 	case options == noOptions && !withRecord: // a plain release, for which the script's defaults are right
@@ -123,7 +123,7 @@ func (e *exchange) readStep(o *wire.Outcome) bool {
 		}
 		leaseMs, fencingToken := in.int(), in.int()
 		o.Grants = append(o.Grants, wire.Grant{
-			Value: granted.Value, Stamp: r.Stamp, Lease: wire.Milliseconds(leaseMs), Fence: fencingToken, Whole: granted.Flags.Has(wire.Whole),
+			Value: granted.Value, SentAt: r.SentAt, Lease: wire.Milliseconds(leaseMs), Fence: fencingToken, Whole: granted.Flags.Has(wire.Whole),
 		})
 	}
 	return !in.bad
@@ -133,5 +133,5 @@ func (e *exchange) readStep(o *wire.Outcome) bool {
 func (e *exchange) grantFirst(o *wire.Outcome, lease time.Duration) {
 	t := &e.request.Candidates[0]
 	o.Holder = t.Value
-	o.Grants = []wire.Grant{{Value: t.Value, Stamp: e.request.Stamp, Lease: lease, Whole: t.Flags.Has(wire.Whole)}}
+	o.Grants = []wire.Grant{{Value: t.Value, SentAt: e.request.SentAt, Lease: lease, Whole: t.Flags.Has(wire.Whole)}}
 }

@@ -21,7 +21,7 @@ const (
 // lost, late or repeated.
 type Message struct {
 	Kind       MessageKind
-	Stamp      Time // of the request that filed the ticket
+	SentAt     Time // of the request that filed the ticket
 	Lease      time.Duration
 	Fence      int64
 	Key, Value string
@@ -29,7 +29,7 @@ type Message struct {
 
 // String returns the message as it is published.
 func (m Message) String() string {
-	return fmt.Sprintf("%s %d %d %d %d %s%s", m.Kind, int64(m.Stamp), m.Lease.Milliseconds(), m.Fence, len(m.Key), m.Key, m.Value)
+	return fmt.Sprintf("%s %d %d %d %d %s%s", m.Kind, int64(m.SentAt), m.Lease.Milliseconds(), m.Fence, len(m.Key), m.Key, m.Value)
 }
 
 // ParseMessage is the inverse of String.
@@ -49,7 +49,7 @@ func ParseMessage(text string) (Message, bool) {
 		return Message{}, false
 	}
 	return Message{
-		Kind: MessageKind(kind), Stamp: Time(numbers[0]), Lease: Milliseconds(numbers[1]), Fence: numbers[2],
+		Kind: MessageKind(kind), SentAt: Time(numbers[0]), Lease: Milliseconds(numbers[1]), Fence: numbers[2],
 		Key: text[:keyLen], Value: text[keyLen:],
 	}, true
 }

@@ -75,9 +75,9 @@ type Request struct {
 	Rest  time.Duration // how long a released key stays taken
 	Party *Party        // nil unless the hold has a token
 
-	// Stamp is a time before the request left, and later than that of any earlier
+	// SentAt is a time before the request left, and later than that of any earlier
 	// request. Leases count from it, and the store keeps the ticket with the latest.
-	Stamp Time
+	SentAt Time
 	// Candidates is the front of the sender's queue, in order: its first waiter, those
 	// that could enter with it, and one that stands for the rest.
 	Candidates []Ticket

@@ -81,7 +81,7 @@ var modelBugs = []bug{
 		modelRule("the oldest goes first"), simulated, searched),
 	inModel("a grant leaves no placeholder", "step", "if t.limit != wire.Exclusive {", "if false {",
 		modelRule("a placeholder keeps later tickets back"), simulated),
-	inModel("an older request replaces the ticket", "step", "own != nil && own.sentAt > r.Stamp", "false",
+	inModel("an older request replaces the ticket", "step", "own != nil && own.sentAt > r.SentAt", "false",
 		modelRule("an older request is ignored"), simulated, searched),
 	inModel("a renewal shortens a lease", "extend", "max(left+1, r.TTL.Milliseconds())", "r.TTL.Milliseconds()",
 		modelRule("a renewal only extends"), simulated),

@@ -66,7 +66,7 @@ func describeInput(in locktable.Input) string {
 	case locktable.Outcome:
 		return describe(&in.Outcome)
 	case locktable.Message:
-		return fmt.Sprintf("%s %s for %v from %v", in.Kind, in.Value, in.Lease, in.Stamp)
+		return fmt.Sprintf("%s %s for %v from %v", in.Kind, in.Value, in.Lease, in.SentAt)
 	}
 	return fmt.Sprintf("%T", in)
 }
