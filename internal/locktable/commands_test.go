@@ -193,7 +193,7 @@ func (s *stage) surface() {
 // rival is another locker, whose requests take no time. Its callers are exclusive, and hold for a minute.
 func (s *stage) rival(verb, name string) {
 	s.now = s.now.Add(time.Millisecond)
-	r := &wire.Request{Key: stageKey, Value: valueOf(name, rivalID), Mode: wire.Exclusive, SentAt: s.now, Life: time.Minute}
+	r := &wire.Request{Key: stageKey, Value: valueOf(name, rivalID), Mode: wire.Exclusive, SentAt: s.now, TicketTTL: time.Minute}
 	switch verb {
 	case "claim":
 		r.Verb, r.TicketAction = wire.Acquire, wire.ReplaceTicket

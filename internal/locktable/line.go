@@ -20,7 +20,7 @@ const (
 func (t *Table) attachCandidates(k *key, f *pendingRequest) {
 	t.skipDoomed(k)
 	r := &f.request
-	r.TicketAction, r.Life, r.Candidates = wire.ReplaceTicket, t.ticketLife(), f.firstCandidate[:0]
+	r.TicketAction, r.TicketTTL, r.Candidates = wire.ReplaceTicket, t.ticketLife(), f.firstCandidate[:0]
 
 	if w := f.waiter; w != nil && w.options().Barging && w == k.queue.first { // a barger is named only in its own attempts
 		t.addCandidate(f, w, 0)
@@ -114,7 +114,7 @@ func (t *Table) addCandidate(f *pendingRequest, w *Waiter, flags wire.Flags) {
 		flags |= wire.NoEnqueue
 	}
 	ttl := s.TTL
-	if f.request.Life > t.cfg.TicketTTL && !flags.Has(wire.Whole) {
+	if f.request.TicketTTL > t.cfg.TicketTTL && !flags.Has(wire.Whole) {
 		ttl = min(ttl, t.cfg.TicketTTL) // a longer life must not mean a longer grant to a dead waiter
 	}
 	t.offer(c)

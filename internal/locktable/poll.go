@@ -65,7 +65,7 @@ func (t *Table) ticketLife() time.Duration {
 // pollPause is the time until a blocked key polls again. Polls only back up the
 // message that hands the lock over, and keep the ticket from lapsing.
 func (t *Table) pollPause(k *key, o *wire.Outcome) time.Duration {
-	life := o.Request.Life
+	life := o.Request.TicketTTL
 	if k.behindHolder() {
 		return life / pollsInALife
 	}

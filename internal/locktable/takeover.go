@@ -40,7 +40,7 @@ func (t *Table) takeOver(w *Waiter) {
 	w.attempts++
 	f := t.newRequest(forTakeover, wire.Takeover, k.name)
 	f.waiter = w
-	f.request.Value, f.request.Mode, f.request.Life = w.victim, wire.Exclusive, t.cfg.TicketTTL
+	f.request.Value, f.request.Mode, f.request.TicketTTL = w.victim, wire.Exclusive, t.cfg.TicketTTL
 	t.addCandidate(f, w, wire.Whole|wire.Barging)
 	t.send(f, k.shard)
 }

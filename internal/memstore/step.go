@@ -104,7 +104,7 @@ func (s *step) readCandidates(own *ticket) []ticket {
 	for i, in := range slices.Backward(r.Candidates) {
 		t := ticket{
 			channel: s.from.Channel, position: max(s.nowUS-s.from.Sent.Sub(in.Since).Microseconds(), 0), nextPosition: nextPosition,
-			enqueuedAt: s.now, expiresAt: s.now + r.Life.Milliseconds(), sentAt: r.SentAt,
+			enqueuedAt: s.now, expiresAt: s.now + r.TicketTTL.Milliseconds(), sentAt: r.SentAt,
 			ttl: in.TTL.Milliseconds(), limit: in.Mode, flags: in.Flags, value: in.Value,
 		}
 		if own.isOf(t.value) {

@@ -76,7 +76,7 @@ func (q *Quorum) voteRequest(c *call) redisstore.VoteRequest {
 	candidate := c.request.Candidates[0]
 	var ticketTTL time.Duration
 	if !candidate.Flags.Has(wire.NoEnqueue) {
-		ticketTTL = c.request.Life
+		ticketTTL = c.request.TicketTTL
 	}
 	return redisstore.VoteRequest{
 		Key: c.key, Value: c.value, TTL: candidate.TTL, Priority: c.request.Priority,

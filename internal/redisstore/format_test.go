@@ -79,7 +79,7 @@ func (p peer) send(r *wire.Request) wire.Outcome {
 
 func ourAcquireRequest(mode wire.Mode, flags wire.Flags) *wire.Request {
 	return &wire.Request{
-		Verb: wire.Acquire, TicketAction: wire.ReplaceTicket, Key: pinnedKey, SentAt: ourNow, Life: time.Minute,
+		Verb: wire.Acquire, TicketAction: wire.ReplaceTicket, Key: pinnedKey, SentAt: ourNow, TicketTTL: time.Minute,
 		Candidates: []wire.Ticket{{Value: ourValue, TTL: time.Hour, Since: ourNow, Mode: mode, Flags: flags}},
 	}
 }
@@ -239,7 +239,7 @@ func TestFormatOfBehind(t *testing.T) {
 		p.Set(p.Context(), pinnedKey, theirValue, time.Hour)
 		// The candidates have waited for 30, 20 and 10 s.
 		behind := func(slack time.Duration, modes ...wire.Mode) string {
-			r := &wire.Request{Verb: wire.Acquire, TicketAction: wire.ReplaceTicket, Key: pinnedKey, SentAt: ourNow, Life: time.Minute, Slack: slack}
+			r := &wire.Request{Verb: wire.Acquire, TicketAction: wire.ReplaceTicket, Key: pinnedKey, SentAt: ourNow, TicketTTL: time.Minute, Slack: slack}
 			for i, mode := range modes {
 				since := ourNow.Add(time.Duration(i-3) * 10 * time.Second)
 				r.Candidates = append(r.Candidates, wire.Ticket{Value: fmt.Sprint(ourValue, mode, i), TTL: time.Hour, Since: since, Mode: mode})

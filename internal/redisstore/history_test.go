@@ -131,7 +131,7 @@ func (h *history) send(key string, a *actor) {
 	case n < 86:
 		taker := h.caller(a)
 		taker.Flags = taker.Flags&wire.Fenced | wire.Whole | wire.Barging
-		r.Verb, r.Value, r.Mode, r.Life, r.Candidates = wire.Takeover, subject, wire.Exclusive, h.span(), []wire.Ticket{taker}
+		r.Verb, r.Value, r.Mode, r.TicketTTL, r.Candidates = wire.Takeover, subject, wire.Exclusive, h.span(), []wire.Ticket{taker}
 	case n < 99:
 		r.Verb, r.Value, r.Mode, r.TTL = wire.Extend, own, modeOf(own), oneOf(h, 0, h.span(), h.span())
 		if _, _, ok := wire.ParseRun(own); ok {
@@ -160,7 +160,7 @@ func (h *history) release(a *actor, r *wire.Request, subject string) {
 	switch r.TicketAction = oneOf(h, wire.KeepTicket, wire.WithdrawTicket, wire.ReplaceTicket, wire.ReplaceTicket); {
 	case r.TicketAction != wire.ReplaceTicket:
 	case h.chance(25):
-		r.Life = h.span()
+		r.TicketTTL = h.span()
 	default:
 		h.attachCandidates(a, r)
 	}
@@ -216,7 +216,7 @@ func modeOf(value string) wire.Mode {
 
 // attachCandidates gives r some distinct callers as candidates.
 func (h *history) attachCandidates(a *actor, r *wire.Request) {
-	r.TicketAction, r.Life = wire.ReplaceTicket, h.span()
+	r.TicketAction, r.TicketTTL = wire.ReplaceTicket, h.span()
 	if !h.plain && h.chance(30) {
 		r.Slack = 700 * time.Microsecond
 	}

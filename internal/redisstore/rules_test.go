@@ -229,7 +229,7 @@ var rules = map[string]func(*scene){
 	"the queue outlives every ticket": func(sc *scene) {
 		sc.acquire("ax/w").gives("ax wins 10s")
 		sc.acquire("bx").gives("bx enqueued")
-		sc.acquire("cx").with(func(r *wire.Request) { r.Life = time.Second }).gives("cx enqueued")
+		sc.acquire("cx").with(func(r *wire.Request) { r.TicketTTL = time.Second }).gives("cx enqueued")
 		sc.lives("lock 10000, queue 3000")
 	},
 

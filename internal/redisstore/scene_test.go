@@ -61,7 +61,7 @@ type draft struct {
 
 // request takes a microsecond, so that callers have an order.
 func (sc *scene) request(verb wire.Verb, subject string, candidates ...string) draft {
-	d := draft{scene: sc, Request: &wire.Request{Verb: verb, Key: sceneKey, Life: 3 * time.Second}}
+	d := draft{scene: sc, Request: &wire.Request{Verb: verb, Key: sceneKey, TicketTTL: 3 * time.Second}}
 	if subject != "" {
 		d.from, d.Value, d.Mode = sc.lockerOf(subject), valueOf(subject), kindOf(subject)
 	}

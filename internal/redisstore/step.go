@@ -58,7 +58,7 @@ func (e *exchange) encodeStep(c *batch.Call) {
 		c.SetScript(stepScript, keyCount, append(args, subject)...)
 		return
 	}
-	ticketTTLMs := r.Life.Milliseconds()
+	ticketTTLMs := r.TicketTTL.Milliseconds()
 	args = append(args, subject, verb, channel, sentAt, ticketTTLMs, options)
 
 	// The request may have waited to be sent, so the time waited is not counted up to its own send time.
@@ -103,7 +103,7 @@ func (e *exchange) readStep(o *wire.Outcome) bool {
 		return true
 	case val == replyPassedToSuccessor && len(r.Candidates) > 0:
 		o.Held, o.Surveyed = true, true
-		e.grantFirst(o, min(r.Candidates[0].TTL, r.Life.Truncate(time.Millisecond)))
+		e.grantFirst(o, min(r.Candidates[0].TTL, r.TicketTTL.Truncate(time.Millisecond)))
 		return true
 	}
 

@@ -81,8 +81,8 @@ type Request struct {
 	// Candidates is the front of the sender's queue, in order: its first waiter, those
 	// that could enter with it, and one that stands for the rest.
 	Candidates []Ticket
-	// Life is how long a ticket that this request files is good for.
-	Life time.Duration
+	// TicketTTL is how long a ticket that this request files is good for.
+	TicketTTL time.Duration
 	// Slack moves back the placeholder that a limited ticket leaves when it is granted.
 	Slack time.Duration
 }

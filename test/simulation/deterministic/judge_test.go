@@ -178,7 +178,7 @@ func (w *world) watchStore(p *packet, o *wire.Outcome, posts []memstore.Post) {
 		w.strayed(r)
 	}
 	if r.TicketAction == wire.ReplaceTicket {
-		k.side(p.from).file(o.Enqueued, w.now, r.Life)
+		k.side(p.from).file(o.Enqueued, w.now, r.TicketTTL)
 	}
 	for _, g := range o.Grants {
 		w.watchGrant(k, p.from, g.Value)
