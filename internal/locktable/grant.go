@@ -74,9 +74,9 @@ func (t *Table) judge(w *Waiter, g wire.Grant) verdict {
 	}
 	left := wire.ValidUntil(g.SentAt, g.Lease).Sub(t.now)
 	switch {
-	case g.Whole && left > 0:
+	case g.FullLease && left > 0:
 		return usable
-	case g.Whole:
+	case g.FullLease:
 		return tooLate
 	case w.call.Usage == Detached || w.options().MinHold > 0 || t.cfg.RequireFullLease:
 		return unconfirmed // these callers are promised more than a short lease
@@ -130,7 +130,7 @@ func (t *Table) admit(w *Waiter, g wire.Grant, o *wire.Outcome) {
 	}
 	t.setEntryState(c, owned)
 	c.offers++ // so that no retraction can make its release look needless
-	c.lease = lease{until: wire.ValidUntil(g.SentAt, g.Lease), provisional: !g.Whole}
+	c.lease = lease{until: wire.ValidUntil(g.SentAt, g.Lease), provisional: !g.FullLease}
 	w.hold.Fence = g.Fence
 	k.view.fault = nil
 	t.startChain(w, o)

@@ -108,13 +108,13 @@ func (t *Table) addCandidate(f *pendingRequest, w *Waiter, flags wire.Flags) {
 	// A newcomer's process is plainly alive. One that has had to wait may have died
 	// since, so it gets a short lease unless it is confirming one.
 	if f.waiter != nil && (w.state == Confirming || c.state == unsent && v.contact != unheard) {
-		flags |= wire.Whole
+		flags |= wire.FullLease
 	}
 	if s.noWait() || f.purpose == forPoll && v.contact == unheard {
 		flags |= wire.NoEnqueue
 	}
 	ttl := s.TTL
-	if f.request.TicketTTL > t.cfg.TicketTTL && !flags.Has(wire.Whole) {
+	if f.request.TicketTTL > t.cfg.TicketTTL && !flags.Has(wire.FullLease) {
 		ttl = min(ttl, t.cfg.TicketTTL) // a longer life must not mean a longer grant to a dead waiter
 	}
 	t.offer(c)

@@ -41,7 +41,7 @@ func (t *Table) poll(k *key) {
 		return
 	}
 	// SET NX mints no token, and cannot tell a caller that will not wait who is ahead of it.
-	r.LikelyFree = k.view.contact == unasked && len(r.Candidates) == 1 && r.Candidates[0].Flags.Has(wire.Whole) &&
+	r.LikelyFree = k.view.contact == unasked && len(r.Candidates) == 1 && r.Candidates[0].Flags.Has(wire.FullLease) &&
 		s.exclusive() && !s.Fenced && !s.noWait()
 	t.send(f, k.shard)
 }

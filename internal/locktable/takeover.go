@@ -41,7 +41,7 @@ func (t *Table) takeOver(w *Waiter) {
 	f := t.newRequest(forTakeover, wire.Takeover, k.name)
 	f.waiter = w
 	f.request.Value, f.request.Mode, f.request.TicketTTL = w.victim, wire.Exclusive, t.cfg.TicketTTL
-	t.addCandidate(f, w, wire.Whole|wire.Barging)
+	t.addCandidate(f, w, wire.FullLease|wire.Barging)
 	t.send(f, k.shard)
 }
 

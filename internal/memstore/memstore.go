@@ -123,7 +123,7 @@ func (store *Store) Apply(now Micros, from Sender, r *wire.Request) (wire.Outcom
 	case setNXWins:
 		t := r.Candidates[0]
 		st.setHolder(t.Value, t.TTL.Milliseconds())
-		st.outcome.Holder, st.outcome.Grants = t.Value, []wire.Grant{{Value: t.Value, SentAt: r.SentAt, Lease: t.TTL, Whole: true}}
+		st.outcome.Holder, st.outcome.Grants = t.Value, []wire.Grant{{Value: t.Value, SentAt: r.SentAt, Lease: t.TTL, FullLease: true}}
 	default:
 		st.apply()
 	}

@@ -128,7 +128,7 @@ func (s *step) grantOutsideQueue(candidates []ticket) []ticket {
 	waiting := candidates[:0]
 	for _, t := range candidates {
 		switch lease, holds := s.leaseOf(t.value); {
-		case holds && t.flags.Has(wire.Whole): // by an earlier grant, whose message or reply may have been lost
+		case holds && t.flags.Has(wire.FullLease): // by an earlier grant, whose message or reply may have been lost
 			lease = max(lease+1, t.ttl)
 			s.addHolder(&t, lease)
 			s.addGrantToReply(&t, lease)
@@ -196,13 +196,13 @@ func (s *step) provisionalLease(t *ticket) int64 { return min(t.ttl, t.expiresAt
 
 func (s *step) addGrantToReply(t *ticket, lease int64) {
 	s.outcome.Grants = append(s.outcome.Grants, wire.Grant{
-		Value: t.value, SentAt: s.request.SentAt, Lease: wire.Milliseconds(lease), Fence: s.nextFencingToken(t), Whole: t.flags.Has(wire.Whole),
+		Value: t.value, SentAt: s.request.SentAt, Lease: wire.Milliseconds(lease), Fence: s.nextFencingToken(t), FullLease: t.flags.Has(wire.FullLease),
 	})
 }
 
 func (s *step) grantInReply(t *ticket) {
 	lease := s.provisionalLease(t)
-	if t.flags.Has(wire.Whole) {
+	if t.flags.Has(wire.FullLease) {
 		lease = t.ttl
 	}
 	if s.request.Verb == wire.Takeover {

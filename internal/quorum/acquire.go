@@ -76,7 +76,7 @@ func (c *coordinator) win(a *attempt, r *wire.Request, leaseEnd wire.Time) {
 }
 
 func grant(a *attempt, r *wire.Request) wire.Outcome {
-	return wire.Outcome{Holder: a.value, Grants: []wire.Grant{{Value: a.value, SentAt: r.SentAt, Lease: r.Candidates[0].TTL, Whole: true}}}
+	return wire.Outcome{Holder: a.value, Grants: []wire.Grant{{Value: a.value, SentAt: r.SentAt, Lease: r.Candidates[0].TTL, FullLease: true}}}
 }
 
 // lose undoes the votes of an attempt that has no majority. It reports the loss once

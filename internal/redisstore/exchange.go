@@ -57,7 +57,7 @@ func (e *exchange) sendAs(f form) {
 
 // needsReplicas reports whether work may start or go on because of the request.
 func needsReplicas(r *wire.Request) bool {
-	wantsFullLease := slices.ContainsFunc(r.Candidates, func(t wire.Ticket) bool { return t.Flags.Has(wire.Whole) })
+	wantsFullLease := slices.ContainsFunc(r.Candidates, func(t wire.Ticket) bool { return t.Flags.Has(wire.FullLease) })
 	return wantsFullLease || extendsHold(r) || r.Verb == wire.Probe
 }
 
@@ -159,7 +159,7 @@ func (e *exchange) finish() {
 	if o.Err == nil && reliesOnWrite && c.UnderReplicated() {
 		o.Fault, o.Err = wire.Transient, wire.ErrNotReplicated
 		for i := range o.Grants {
-			o.Grants[i].Whole = false
+			o.Grants[i].FullLease = false
 		}
 	}
 	if e.done != nil {

@@ -141,7 +141,7 @@ func TestFormatOfValues(t *testing.T) {
 func TestFormatOfOurTicketAndTheirGrant(t *testing.T) {
 	withPeer(t, func(p peer) {
 		p.Set(p.Context(), pinnedKey, theirValue, time.Hour)
-		if reply := p.acquire(wire.Exclusive, wire.Fenced|wire.Whole); reply.Holder != theirValue || reply.Enqueued != ourValue {
+		if reply := p.acquire(wire.Exclusive, wire.Fenced|wire.FullLease); reply.Holder != theirValue || reply.Enqueued != ourValue {
 			p.Fatalf("got %+v", reply)
 		}
 		ticket := p.HGet(p.Context(), pinnedQueue, ourChannel).Val()
@@ -157,7 +157,7 @@ func TestFormatOfOurTicketAndTheirGrant(t *testing.T) {
 
 func TestFormatOfOurGrantAndEviction(t *testing.T) {
 	withPeer(t, func(p peer) {
-		p.acquire(wire.Exclusive, wire.Whole)
+		p.acquire(wire.Exclusive, wire.FullLease)
 		p.enqueue(1, "f")
 		p.release(0)
 		p.hears(`grant 4242 \d{4,5} \d{16} 14 ` + pinnedKey + theirValue)
@@ -174,7 +174,7 @@ func TestFormatOfOurGrantAndEviction(t *testing.T) {
 func TestFormatOfGroupsAndPlaceholders(t *testing.T) {
 	for limit, marker := range map[int]string{0: "weblock:shared", 2: "weblock:limited"} {
 		withPeer(t, func(p peer) {
-			p.acquire(wire.Exclusive, wire.Whole)
+			p.acquire(wire.Exclusive, wire.FullLease)
 			p.enqueue(limit, "-")
 			p.release(0)
 			p.hears(`grant 4242 \d+ 0 14 ` + pinnedKey + theirValue)
@@ -190,7 +190,7 @@ func TestFormatOfGroupsAndPlaceholders(t *testing.T) {
 
 func TestFormatOfAMinimumHold(t *testing.T) {
 	withPeer(t, func(p peer) {
-		p.acquire(wire.Exclusive, wire.Whole)
+		p.acquire(wire.Exclusive, wire.FullLease)
 		p.enqueue(1, "-")
 		p.release(time.Hour)
 		p.hears(`changed 0 0 0 14 ` + pinnedKey)
@@ -227,7 +227,7 @@ func TestFormatOfTheProbeKey(t *testing.T) {
 func TestFormatOfTurns(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, addr string) {
 		p := newPeer(t, addr, func(c *wire.StoreConfig) { c.Turns = wire.Turns{Every: time.Hour, Gap: time.Minute} })
-		p.acquire(wire.Exclusive, wire.Whole)
+		p.acquire(wire.Exclusive, wire.FullLease)
 		p.matches(fmt.Sprint(p.HGetAll(p.Context(), pinnedQueue).Val()), `map\[turns:\d{13} 0\]`)
 		p.release(0)
 		p.matches(fmt.Sprint(p.HGetAll(p.Context(), pinnedQueue).Val()), `map\[turns:\d{13} \d{13}\]`)

@@ -122,7 +122,7 @@ func (h *history) send(key string, a *actor) {
 		r.Verb = wire.Acquire
 		h.attachCandidates(a, r)
 		first := &r.Candidates[0]
-		r.LikelyFree = len(r.Candidates) == 1 && first.Mode == wire.Exclusive && first.Flags == wire.Whole
+		r.LikelyFree = len(r.Candidates) == 1 && first.Mode == wire.Exclusive && first.Flags == wire.FullLease
 	case n < 78:
 		a = h.ownerOf(own, a)
 		h.release(a, r, own)
@@ -130,7 +130,7 @@ func (h *history) send(key string, a *actor) {
 		r.Verb, r.Value = wire.Evict, subject
 	case n < 86:
 		taker := h.caller(a)
-		taker.Flags = taker.Flags&wire.Fenced | wire.Whole | wire.Barging
+		taker.Flags = taker.Flags&wire.Fenced | wire.FullLease | wire.Barging
 		r.Verb, r.Value, r.Mode, r.TicketTTL, r.Candidates = wire.Takeover, subject, wire.Exclusive, h.span(), []wire.Ticket{taker}
 	case n < 99:
 		r.Verb, r.Value, r.Mode, r.TTL = wire.Extend, own, modeOf(own), oneOf(h, 0, h.span(), h.span())
@@ -247,7 +247,7 @@ func (h *history) caller(a *actor) wire.Ticket {
 		return t
 	}
 	for flag := wire.Flags(1); flag < wire.FlagSets; flag <<= 1 {
-		if h.chance(12) || flag == wire.Whole && h.chance(15) {
+		if h.chance(12) || flag == wire.FullLease && h.chance(15) {
 			t.Flags |= flag
 		}
 	}

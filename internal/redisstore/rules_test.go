@@ -375,8 +375,8 @@ func TestAReplicaGivesNoAnswer(t *testing.T) {
 
 func TestAWholeLeaseWaitsForReplicas(t *testing.T) {
 	p := newPeer(t, redistest.Start(t).Addr, func(c *wire.StoreConfig) { c.Acks, c.AckTimeout = 1, time.Millisecond })
-	p.ours.Send(ourAcquireRequest(wire.Exclusive, wire.Whole))
-	if o := <-p.outcomes; !errors.Is(o.Err, wire.ErrNotReplicated) || len(o.Grants) != 1 || o.Grants[0].Whole {
+	p.ours.Send(ourAcquireRequest(wire.Exclusive, wire.FullLease))
+	if o := <-p.outcomes; !errors.Is(o.Err, wire.ErrNotReplicated) || len(o.Grants) != 1 || o.Grants[0].FullLease {
 		t.Errorf("with no replica: got %+v", o)
 	}
 }

@@ -123,7 +123,7 @@ func (e *exchange) readStep(o *wire.Outcome) bool {
 		}
 		leaseMs, fencingToken := in.int(), in.int()
 		o.Grants = append(o.Grants, wire.Grant{
-			Value: granted.Value, SentAt: r.SentAt, Lease: wire.Milliseconds(leaseMs), Fence: fencingToken, Whole: granted.Flags.Has(wire.Whole),
+			Value: granted.Value, SentAt: r.SentAt, Lease: wire.Milliseconds(leaseMs), Fence: fencingToken, FullLease: granted.Flags.Has(wire.FullLease),
 		})
 	}
 	return !in.bad
@@ -133,5 +133,5 @@ func (e *exchange) readStep(o *wire.Outcome) bool {
 func (e *exchange) grantFirst(o *wire.Outcome, lease time.Duration) {
 	t := &e.request.Candidates[0]
 	o.Holder = t.Value
-	o.Grants = []wire.Grant{{Value: t.Value, SentAt: e.request.SentAt, Lease: lease, Whole: t.Flags.Has(wire.Whole)}}
+	o.Grants = []wire.Grant{{Value: t.Value, SentAt: e.request.SentAt, Lease: lease, FullLease: t.Flags.Has(wire.FullLease)}}
 }

@@ -61,9 +61,9 @@ type Outcome struct {
 
 // A Grant says that Value holds the lock for Lease, counted from Stamp.
 type Grant struct {
-	Value  string
-	SentAt Time
-	Lease  time.Duration
-	Fence  int64
-	Whole  bool // for its whole TTL, and on the replicas if that is asked
+	Value     string
+	SentAt    Time
+	Lease     time.Duration
+	Fence     int64
+	FullLease bool // for its whole TTL, and on the replicas if that is asked
 }

@@ -102,7 +102,7 @@ type Flags uint8
 // The flags, in the order of their letters.
 const (
 	Fenced      Flags = 1 << iota // mint a token with the grant
-	Whole                         // a win in this request lasts the whole TTL
+	FullLease                     // a win in this request lasts the whole TTL
 	NoEnqueue                     // take no place in the queue if refused
 	Barging                       // take a free lock whoever is queued
 	Placeholder                   // only keep later tickets back

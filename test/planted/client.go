@@ -33,7 +33,7 @@ var clientBugs = []bug{
 	inTable("a loss goes unreported", "release", "t.finishLost(w, NotHeld)", "t.finish(w, OK, nil)", scenario("releasing")),
 
 	inTable("a grant needs no replica", "grant", " || t.cfg.WholeLeases:", ":", scenario("replicas")),
-	inStore("a whole lease needs no replica", "exchange", "return t.Flags.Has(wire.Whole) })", "return false })", test{stores, "TestAWholeLeaseWaitsForReplicas"}),
+	inStore("a whole lease needs no replica", "exchange", "return t.Flags.Has(wire.FullLease) })", "return false })", test{stores, "TestAWholeLeaseWaitsForReplicas"}),
 	inStore("a takeover does without the hold's record", "exchange", "return hasToken", "return hasToken && false", migrated("a takeover spares a hold that has a token")),
 	inStore("a migrating slot stops exclusive locks", "exchange", "mayDropHelpers && allExclusive(e.request):", "false:", test{"./test/topology", "TestSlotMigration"}),
 	inTable("a relay passes another locker's waiter", "relay", " && c.run.inTurn(to)", "", scenario("relay"), simulated, searched),

@@ -166,7 +166,7 @@ func (n *network) failHalfWay(p *packet) {
 		} else if len(o.Grants) > 0 || o.Held && p.request.TTL > 0 {
 			o.Fault, o.Err = wire.Transient, wire.ErrNotReplicated
 			for i := range o.Grants {
-				o.Grants[i].Whole = false
+				o.Grants[i].FullLease = false
 			}
 		}
 		n.answer(p, 0, o)
