@@ -87,7 +87,7 @@ func describeHolder(value string) Holder {
 	h := Holder{Caller: Caller{Value: value, Mode: ModeExclusive}}
 	if sig, ok := wire.ParseValue(value); ok {
 		h.Host, h.PID, h.Asked, h.Meta = sig.Host, sig.PID, sig.Asked, sig.Meta
-		h.Mode, h.Resting = describeMode(sig.Mode), sig.Resting
+		h.Mode, h.Resting = describeMode(sig.Mode), sig.InMinHold
 		if sig.Slow != wire.DefaultSlow {
 			h.SlowAfter = cmp.Or(sig.Slow, Forever)
 		}

@@ -72,7 +72,7 @@ func (c *core) inspect(ctx context.Context, t target, from wire.Source) (LockInf
 	for i, entry := range state.Holders {
 		h := describeHolder(entry.Value)
 		h.TTL, h.Since, info.Mode = entry.Time, lock.Holders[i].Since, h.Mode
-		h.Parked, h.Resting = entry.Parked, h.Resting || entry.Resting
+		h.Parked, h.Resting = entry.Parked, h.Resting || entry.InMinHold
 		info.Holders = append(info.Holders, h)
 	}
 	for i, entry := range state.Waiters {

@@ -60,7 +60,7 @@ func (t *Table) nameParty(f *pendingRequest, c *entry) {
 		r.Value = wire.NoValue
 	}
 	if r.Party.Founds && c.waiter != nil {
-		r.Rest = max(c.waiter.restUntil().Sub(t.now), 0)
+		r.MinHold = max(c.waiter.restUntil().Sub(t.now), 0)
 	}
 	if p.parkUntil > t.now {
 		r.Party.Parking, r.Party.Park = p.parkingID(), p.parkUntil.Sub(t.now)

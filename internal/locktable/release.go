@@ -81,7 +81,7 @@ func (t *Table) newRelease(p purpose, c *entry) *pendingRequest {
 	f := t.newRequest(p, wire.Release, c.key.name)
 	f.entry = c
 	f.request.Value, f.request.Mode = c.value, c.mode
-	f.request.Rest = max(c.restUntil.Sub(t.now), 0)
+	f.request.MinHold = max(c.restUntil.Sub(t.now), 0)
 	t.nameParty(f, c)
 	return f
 }

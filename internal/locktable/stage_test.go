@@ -150,7 +150,7 @@ func (s *stage) send(r *wire.Request) {
 		s.released[r.Value] = true
 	}
 	s.printf("send %d: %v%s%s%s%s", r.ID, r.Verb, only(r.Value != "", " ", r.Value), only(r.TTL > 0, " ttl=", r.TTL),
-		only(r.Rest > 0, " rest=", r.Rest), only(r.TicketAction == wire.ReplaceTicket || line != nil, " ", line))
+		only(r.MinHold > 0, " rest=", r.MinHold), only(r.TicketAction == wire.ReplaceTicket || line != nil, " ", line))
 }
 
 func only(ok bool, label string, value any) string {

@@ -108,8 +108,8 @@ func (s *step) openHold() bool {
 		return false
 	}
 	s.holder, s.record = wire.HoldValue(r.Value, p.Digest), record{digest: p.Digest, earlier: earlier}
-	if r.Rest > 0 {
-		s.record.minHoldEnds = s.now + wire.MillisecondsUp(r.Rest)
+	if r.MinHold > 0 {
+		s.record.minHoldEnds = s.now + wire.MillisecondsUp(r.MinHold)
 	}
 	s.record.add(holding, p.ID, s.expires+1)
 	return true
@@ -248,7 +248,7 @@ func (s *step) leaveHold() bool {
 
 	count, last := rec.countLive(s.now)
 	if count == 0 {
-		s.request.Rest = wire.Milliseconds(max(rec.minHoldEnds-s.now, 0))
+		s.request.MinHold = wire.Milliseconds(max(rec.minHoldEnds-s.now, 0))
 		s.endHold(p.Digest)
 		return held
 	}

@@ -185,7 +185,7 @@ func (store *Store) Inspect(now Micros, name string) wire.State {
 		held(l.holder, minHoldEndsAt)
 	case l.taken && minHoldEndsAt == 0:
 		held(l.holder, l.expires)
-		state.Holders[0].Resting = l.onlyMinHold(now.millis())
+		state.Holders[0].InMinHold = l.onlyMinHold(now.millis())
 		state.Holders[0].Parked = l.parked(now.millis())
 	}
 	for _, t := range slices.SortedFunc(maps.Values(l.queue.tickets), compareTickets) {

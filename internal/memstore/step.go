@@ -85,8 +85,8 @@ func (s *step) removeSubject() {
 	if s.outcome.Held = s.removeHolder(subject); !s.outcome.Held {
 		return
 	}
-	if r.Verb == wire.Release && r.Rest > 0 {
-		s.startMinHold(subject, wire.MillisecondsUp(r.Rest))
+	if r.Verb == wire.Release && r.MinHold > 0 {
+		s.startMinHold(subject, wire.MillisecondsUp(r.MinHold))
 	} else if r.Verb != wire.Release && channel != "" {
 		s.notify(channel, wire.Message{Kind: wire.Evicted, Value: subject})
 	}
@@ -308,7 +308,7 @@ func (s *step) keepKeyForWaiters(ends int64) {
 	for _, channel := range slices.Sorted(maps.Keys(s.queue.tickets)) {
 		if t := s.ticketOf(channel); t != nil {
 			s.expires = max(s.expires, t.expiresAt)
-			if s.request.Rest > 0 && s.outcome.Held {
+			if s.request.MinHold > 0 && s.outcome.Held {
 				s.notify(channel, wire.Message{Kind: wire.Changed})
 			}
 		}

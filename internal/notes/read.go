@@ -44,7 +44,7 @@ func Read(s wire.State, now time.Time) *Lock {
 		h := Holder{Signature: signatureOf(e.Value), Value: e.Value}
 		n := notes[h.LockerID]
 		l.queues[h.LockerID] = queue{n.Waiters, wire.WritesNotes(h.LockerID)}
-		if s.Noted && wire.WritesNotes(h.LockerID) && !h.Resting {
+		if s.Noted && wire.WritesNotes(h.LockerID) && !h.InMinHold {
 			n.describe(&h, now)
 		}
 		l.Holders = append(l.Holders, h)

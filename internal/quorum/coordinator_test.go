@@ -135,7 +135,7 @@ func TestServerThatMissedAReleaseKeepsTheMinimumHold(t *testing.T) {
 	w.fateOf = slowOn(2, opRelease, fate{back: ms, dropped: true})
 	l := w.newLocker()
 	l.do(acquiring("x", longTTL))
-	l.do(wire.Request{Verb: wire.Release, Value: "x:try=1", Rest: 2 * time.Second})
+	l.do(wire.Request{Verb: wire.Release, Value: "x:try=1", MinHold: 2 * time.Second})
 	w.runFor(time.Second)
 	w.wantStored("x:try=1:rest x:try=1:rest x:try=1:rest")
 	w.runFor(1100 * ms)

@@ -15,8 +15,8 @@ func (c *coordinator) release(r *wire.Request) {
 		a = &attempt{caller: caller{key: r.Key}, value: r.Value, votes: make([]vote, len(c.servers))}
 	}
 	c.endAttempt(a)
-	if r.Rest > 0 {
-		a.minHoldEnd = r.SentAt.Add(r.Rest)
+	if r.MinHold > 0 {
+		a.minHoldEnd = r.SentAt.Add(r.MinHold)
 	}
 	// A waiter that leaves is released under the caller's own value, which no server ever stores.
 	isAttemptValue := wire.EntryID(r.Value) != r.Value

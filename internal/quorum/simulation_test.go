@@ -201,5 +201,5 @@ func (c *simulatedCaller) checkMajority() {
 // release is sent once, whatever its outcome, so any vote that it misses is the coordinator's to remove.
 func (c *simulatedCaller) release(minHold time.Duration) {
 	c.state = callerReleasing
-	c.l.send(wire.Request{Verb: wire.Release, Value: c.granted, Rest: minHold}, func(wire.Outcome) { c.state = callerGone })
+	c.l.send(wire.Request{Verb: wire.Release, Value: c.granted, MinHold: minHold}, func(wire.Outcome) { c.state = callerGone })
 }

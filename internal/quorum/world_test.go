@@ -39,7 +39,7 @@ func (s *fakeServer) run(cmd command, now wire.Time) wire.Outcome {
 	case opVote:
 		ttl = cmd.request.Candidates[0].TTL
 	case opRelease, opForward:
-		value, ttl, minHold = cmd.request.Value, cmd.request.TTL, cmd.request.Rest
+		value, ttl, minHold = cmd.request.Value, cmd.request.TTL, cmd.request.MinHold
 	}
 	stores := cmd.op == opVote || cmd.op == opFill
 	if stores && s.get(now) == "" {

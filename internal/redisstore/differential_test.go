@@ -173,7 +173,7 @@ func (pr *pair) recordReached(o wire.Outcome, posts []memstore.Post, merged bool
 	record("participant left", r.Party != nil && r.Verb == wire.Release && o.Held)
 	record("hold parked", r.Party != nil && r.Party.Parking != "" && o.Held)
 	record("another locker's wait reported", o.Rival > 0)
-	record("minimum hold begun", r.Rest > 0 && o.Held)
+	record("minimum hold begun", r.MinHold > 0 && o.Held)
 	record("foreign holder", o.Holder == foreignValue)
 	record("placeholder stored", strings.Contains(pr.before, " p locked:"))
 	record("several grants in reply", len(o.Grants) > 1)
@@ -188,6 +188,6 @@ func (pr *pair) recordReached(o wire.Outcome, posts []memstore.Post, merged bool
 	}
 	for _, post := range posts {
 		record("message: "+string(post.Kind), true)
-		record("gap begun", post.Kind == wire.Changed && r.Rest == 0)
+		record("gap begun", post.Kind == wire.Changed && r.MinHold == 0)
 	}
 }

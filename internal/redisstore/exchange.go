@@ -35,7 +35,7 @@ type exchange struct {
 var spareExchanges = sync.Pool{New: func() any { return new(exchange) }}
 
 func (s *Server) firstForm(r *wire.Request) form {
-	isPlainRelease := r.Verb == wire.Release && len(r.Candidates) == 0 && r.Rest == 0 && r.TicketAction == wire.KeepTicket
+	isPlainRelease := r.Verb == wire.Release && len(r.Candidates) == 0 && r.MinHold == 0 && r.TicketAction == wire.KeepTicket
 	switch {
 	case r.Party != nil:
 		return asScript

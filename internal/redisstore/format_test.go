@@ -91,7 +91,7 @@ func (p peer) acquire(mode wire.Mode, flags wire.Flags) wire.Outcome {
 
 func (p peer) release(minHold time.Duration) {
 	p.Helper()
-	if o := p.send(&wire.Request{Verb: wire.Release, Key: pinnedKey, Value: ourValue, Mode: wire.Exclusive, Rest: minHold}); !o.Held {
+	if o := p.send(&wire.Request{Verb: wire.Release, Key: pinnedKey, Value: ourValue, Mode: wire.Exclusive, MinHold: minHold}); !o.Held {
 		p.Fatalf("release: %+v", o)
 	}
 }
@@ -133,7 +133,7 @@ func TestFormatOfValues(t *testing.T) {
 
 	sig, ok := wire.ParseValue(theirValue + ":limit=0:novelty=1:meta=a=1&b=x%3Ay+z:rest=5")
 	if !ok || sig.Host != "old" || sig.PID != 7 || sig.LockerID != "0b" || sig.Asked.UnixMilli() != 1700000000000 ||
-		sig.Mode != wire.Shared || !sig.Resting || !maps.Equal(sig.Meta, meta) {
+		sig.Mode != wire.Shared || !sig.InMinHold || !maps.Equal(sig.Meta, meta) {
 		t.Errorf("got %+v, %v", sig, ok)
 	}
 }

@@ -155,7 +155,7 @@ func (h *history) sendNow(a *actor, r *wire.Request) {
 func (h *history) release(a *actor, r *wire.Request, subject string) {
 	r.Verb, r.Value, r.Mode = wire.Release, subject, modeOf(subject)
 	if r.Mode == wire.Exclusive && !h.plain && h.chance(25) {
-		r.Rest = h.span() - oneOf(h, 0, 300*time.Microsecond)
+		r.MinHold = h.span() - oneOf(h, 0, 300*time.Microsecond)
 	}
 	switch r.TicketAction = oneOf(h, wire.KeepTicket, wire.WithdrawTicket, wire.ReplaceTicket, wire.ReplaceTicket); {
 	case r.TicketAction != wire.ReplaceTicket:

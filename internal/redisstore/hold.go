@@ -36,7 +36,7 @@ func participantArg(r *wire.Request) string {
 	var (
 		digest, id   = cmp.Or(p.Digest, absent), cmp.Or(p.ID, absent)
 		createsHold  = bit[p.Founds]
-		minHoldMs    = wire.MillisecondsUp(r.Rest)
+		minHoldMs    = wire.MillisecondsUp(r.MinHold)
 		parkingID    = cmp.Or(p.Parking, absent)
 		parkingTTLMs = wire.MillisecondsUp(p.Park)
 		endsParkings = bit[p.Unparks]
@@ -78,6 +78,6 @@ func (s *Server) readHoldState(ctx context.Context, key string, state wire.State
 		return err
 	}
 	keptBy := c.Val()
-	state.Holders[0].Parked, state.Holders[0].Resting = keptBy == "parking", keptBy == "minimum hold"
+	state.Holders[0].Parked, state.Holders[0].InMinHold = keptBy == "parking", keptBy == "minimum hold"
 	return nil
 }

@@ -32,7 +32,7 @@ func (h *history) participantRequest(key string, a *actor) {
 	case wire.Resume:
 		r.TTL = h.span()
 	default:
-		r.TTL, r.Rest = oneOf(h, 0, h.span()), oneOf(h, 0, 0, h.span())
+		r.TTL, r.MinHold = oneOf(h, 0, h.span()), oneOf(h, 0, 0, h.span())
 	}
 	h.sendNow(a, r)
 }
@@ -44,7 +44,7 @@ func TestFormatOfAHoldsRecord(t *testing.T) {
 	ss := newScriptStore(t)
 	ss.setNX(key, value, time.Second)
 	for _, r := range []*wire.Request{
-		{Verb: wire.Extend, Value: value, Rest: 500 * time.Millisecond, Party: &wire.Party{ID: "first", Founds: true}},
+		{Verb: wire.Extend, Value: value, MinHold: 500 * time.Millisecond, Party: &wire.Party{ID: "first", Founds: true}},
 		{Verb: wire.Resume, TTL: 2 * time.Second, Party: &wire.Party{ID: "0b.7"}},
 		{Verb: wire.Release, Value: value, Party: &wire.Party{ID: "first", Parking: "first/1", Park: 3 * time.Second}},
 		{Verb: wire.Release, Party: &wire.Party{ID: "0b.8"}},

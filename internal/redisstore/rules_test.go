@@ -119,11 +119,11 @@ var rules = map[string]func(*scene){
 	"takeover spares a minimum hold that outlasts its parking": func(sc *scene) {
 		sc.acquire("ax/w").gives("ax wins 10s")
 		sc.firstHolder(wire.Release, "ax", wire.Party{Parking: "first/1", Park: time.Second}).
-			with(func(r *wire.Request) { r.Rest = time.Minute }).gives("held")
+			with(func(r *wire.Request) { r.MinHold = time.Minute }).gives("held")
 		sc.equal(sc.store.inspect(sceneKey).Holders[0].Parked, "true")
 		sc.wait(time.Second)
 		holder := sc.store.inspect(sceneKey).Holders[0]
-		sc.equal([]bool{holder.Parked, holder.Resting}, "[false true]")
+		sc.equal([]bool{holder.Parked, holder.InMinHold}, "[false true]")
 		sc.takeOver("ax", "bx").gives("")
 		sc.takeOver("ax", "bx").with(func(r *wire.Request) { r.Value = holder.Value }).gives("")
 		sc.request(wire.Evict, "ax").gives("held, evicted to a")

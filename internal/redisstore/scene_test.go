@@ -99,7 +99,7 @@ func (sc *scene) extend(verb wire.Verb, subject string, ttl time.Duration) draft
 }
 
 func (sc *scene) releaseWithMinHold(subject string, d time.Duration) draft {
-	return sc.release(subject).with(func(r *wire.Request) { r.Rest = d })
+	return sc.release(subject).with(func(r *wire.Request) { r.MinHold = d })
 }
 
 // firstHolder is a request from the named holder, which gives its hold a hold token if it has none.

@@ -77,7 +77,7 @@ func (e *exchange) encodeStep(c *batch.Call) {
 }
 
 func stepVerb(r *wire.Request) any {
-	if r.Rest > 0 {
+	if r.MinHold > 0 {
 		return "rest"
 	}
 	return verbWords[r.Verb]
@@ -86,10 +86,10 @@ func stepVerb(r *wire.Request) any {
 // stepOptions packs the numbers that most requests leave at 0 into one argument.
 func (s *Server) stepOptions(r *wire.Request) any {
 	turns := s.cfg.Turns
-	if r.Rest <= 0 && r.Slack <= 0 && turns == (wire.Turns{}) {
+	if r.MinHold <= 0 && r.Slack <= 0 && turns == (wire.Turns{}) {
 		return noOptions
 	}
-	minHoldMs, placeholderSlackUs := wire.MillisecondsUp(r.Rest), r.Slack.Microseconds()
+	minHoldMs, placeholderSlackUs := wire.MillisecondsUp(r.MinHold), r.Slack.Microseconds()
 	turnEveryMs, turnGapMs := turns.Every.Milliseconds(), turns.Gap.Milliseconds()
 	return fmt.Sprintf("%d %d %d %d", minHoldMs, placeholderSlackUs, turnEveryMs, turnGapMs)
 }

@@ -46,7 +46,7 @@ type voteRemoval struct {
 
 // ReleaseVote removes a vote and wakes the key's waiters. r is a Release or an Evict.
 func (s *Server) ReleaseVote(r *wire.Request, done func(wire.Outcome)) {
-	removal := voteRemoval{key: r.Key, value: r.Value, action: "release", minHold: r.Rest}
+	removal := voteRemoval{key: r.Key, value: r.Value, action: "release", minHold: r.MinHold}
 	othersMayWaitHere := len(r.Candidates) > 0 || r.TicketAction == wire.WithdrawTicket
 	switch {
 	case r.Verb == wire.Evict:

@@ -84,7 +84,7 @@ type Entry struct {
 	Time  time.Duration
 	// A hold that has a token, and no party at work, is Parked if a parking keeps
 	// the key taken, and Resting if only its minimum hold does.
-	Parked, Resting bool
+	Parked, InMinHold bool
 }
 
 // SortWaiters puts the oldest first.

@@ -61,15 +61,15 @@ func (s *Signer) Sign(asked time.Time, mode Mode, meta map[string]string, slow t
 
 // A Signature is what a value says about its holder.
 type Signature struct {
-	Host     string
-	PID      int
-	LockerID string
-	Asked    time.Time
-	Count    uint64
-	Slow     time.Duration // its slow threshold; 0 is off
-	Mode     Mode
-	Meta     map[string]string
-	Resting  bool // the work is over, and a minimum hold keeps the key taken
+	Host      string
+	PID       int
+	LockerID  string
+	Asked     time.Time
+	Count     uint64
+	Slow      time.Duration // its slow threshold; 0 is off
+	Mode      Mode
+	Meta      map[string]string
+	InMinHold bool // the work is over, and a minimum hold keeps the key taken
 }
 
 var valuePattern = regexp.MustCompile(`(?s)^locked:host=(.*?):pid=(\d{1,9}):random=([0-9a-f]+):time=(\d{1,15}):count=(\d+)(:.*)?$`)
@@ -98,7 +98,7 @@ func ParseValue(value string) (Signature, bool) {
 				s.Slow = Milliseconds(min(n, maxSlow.Milliseconds()))
 			}
 		case "rest":
-			s.Resting = true
+			s.InMinHold = true
 		}
 	}
 	return s, true

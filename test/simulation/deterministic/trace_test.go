@@ -38,7 +38,7 @@ func describeRequest(r *wire.Request) string {
 	s := words{fmt.Sprintf("#%d %v %s", r.ID, r.Verb, r.Key)}
 	s.add(r.Value != "", r.Value)
 	s.add(r.TTL > 0, "ttl=", r.TTL)
-	s.add(r.Rest > 0, "rest=", r.Rest)
+	s.add(r.MinHold > 0, "rest=", r.MinHold)
 	s.add(r.LikelyFree, "nx")
 	s.add(r.TicketAction != wire.KeepTicket, r.TicketAction)
 	for _, t := range r.Candidates {
