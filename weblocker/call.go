@@ -100,7 +100,7 @@ func (c *call) check() error {
 func (c *call) sign() {
 	c.value, c.count = c.core.signer.Sign(c.start, c.options.spec.Mode, c.options.meta, c.options.slow)
 	if c.options.spec.Relay {
-		c.value = wire.RunValue(c.value, c.core.signer.RunName(c.count), 0)
+		c.value = wire.RelayValue(c.value, c.core.signer.CallID(c.count), 0)
 	}
 }
 

@@ -115,7 +115,7 @@ func (s *stage) join(name string, options []string) {
 		}
 	}
 	if spec.Relay {
-		call.Value = wire.RunValue(call.Value, name, 0)
+		call.Value = wire.RelayValue(call.Value, name, 0)
 	}
 	call.Deadline = call.Since.Add(spec.MaxWait)
 	s.waiters[name] = NewWaiter(call)

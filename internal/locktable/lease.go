@@ -171,7 +171,7 @@ func (w *Waiter) ending() Reason {
 func (t *Table) newExtension(p purpose, c *entry, ttl time.Duration) *pendingRequest {
 	verb := wire.Extend
 	if c.chain != nil {
-		verb, c.chain.longestTTL = wire.Swap, max(c.chain.longestTTL, ttl)
+		verb, c.chain.longestTTL = wire.RelayUpdate, max(c.chain.longestTTL, ttl)
 	}
 	f := t.newRequest(p, verb, c.key.name)
 	f.entry, f.waiter = c, c.waiter

@@ -74,7 +74,7 @@ func (t *Table) relay(k *key, c *entry, w *Waiter) bool {
 	t.timers.set(&w.timer, t.now.Add(t.cfg.CommandTimeout))
 	t.disown(next)
 	c.chain.passes++
-	c.value = wire.RunValue(next.call.Value, c.id, c.chain.passes)
+	c.value = wire.RelayValue(next.call.Value, c.id, c.chain.passes)
 	c.until, c.provisional = min(c.until, wire.ValidUntil(t.now, next.options().TTL)), true
 	c.waiter, next.entry = next, c
 	t.startHold(next)

@@ -26,8 +26,8 @@ func (s *step) extend() {
 // a later update has arrived first. It also reports how long another locker has waited.
 func (s *step) updateRelay() {
 	r := s.request
-	chain, passes, _ := wire.ParseRun(r.Value)
-	storedChain, storedPasses, ok := wire.ParseRun(s.holder)
+	chain, passes, _ := wire.ParseRelay(r.Value)
+	storedChain, storedPasses, ok := wire.ParseRelay(s.holder)
 	if !ok || storedChain != chain {
 		return
 	}
@@ -46,7 +46,7 @@ func (s *step) updateRelay() {
 
 // sameRelayChain reports whether two values are in one relay chain.
 func sameRelayChain(a, b string) bool {
-	chainA, _, okA := wire.ParseRun(a)
-	chainB, _, okB := wire.ParseRun(b)
+	chainA, _, okA := wire.ParseRelay(a)
+	chainB, _, okB := wire.ParseRelay(b)
 	return okA && okB && chainA == chainB
 }

@@ -118,7 +118,7 @@ func (store *Store) Apply(now Micros, from Sender, r *wire.Request) (wire.Outcom
 		st.leaveAndStep()
 	case r.Verb == wire.Extend:
 		st.extend()
-	case r.Verb == wire.Swap:
+	case r.Verb == wire.RelayUpdate:
 		st.updateRelay()
 	case setNXWins:
 		t := r.Candidates[0]

@@ -86,7 +86,7 @@ func (e *exchange) Encode(c *batch.Call) {
 		c.SetCommand("set", wire.ProbeKey(prefix, r.Key), "", "px", 1)
 	case staysInHold(r):
 		e.encodeHoldJoin(c)
-	case r.Verb == wire.Extend || r.Verb == wire.Swap:
+	case r.Verb == wire.Extend || r.Verb == wire.RelayUpdate:
 		e.encodeExtension(c)
 	default:
 		e.encodeStep(c)
@@ -117,7 +117,7 @@ func (e *exchange) Done(c *batch.Call) {
 	case e.form == asQueueCheck:
 		c.Fault = e.refusal
 		e.finish()
-	case mayDropHelpers && e.request.Verb == wire.Swap:
+	case mayDropHelpers && e.request.Verb == wire.RelayUpdate:
 		e.sendAs(asLockAlone)
 	case mayDropHelpers && allExclusive(e.request):
 		e.refusal = c.Fault
@@ -182,7 +182,7 @@ func (e *exchange) read(o *wire.Outcome) bool {
 		e.grantFirst(o, r.Candidates[0].TTL)
 	case staysInHold(r):
 		return e.readHoldJoin(o)
-	case r.Verb == wire.Extend || r.Verb == wire.Swap:
+	case r.Verb == wire.Extend || r.Verb == wire.RelayUpdate:
 		return e.readExtension(o)
 	case r.Verb != wire.Probe:
 		return e.readStep(o)

@@ -201,11 +201,11 @@ func TestFormatOfAMinimumHold(t *testing.T) {
 // The tests below pin what has been added to format 1. Release 1 must be able to ignore each.
 
 func TestFormatOfAttemptsAndRelayChains(t *testing.T) {
-	chain := wire.NewSigner("new", 8, "0a").RunName(1)
+	chain := wire.NewSigner("new", 8, "0a").CallID(1)
 	for got, want := range map[string]string{
-		wire.TryValue(ourValue, 12):                                 ourValue + ":try=12",
-		wire.RunValue(ourValue, chain, 0):                           ourValue + ":run=0a.1.0",
-		wire.RunValue(wire.RunValue(ourValue, "0a.2", 0), chain, 3): ourValue + ":run=0a.1.3",
+		wire.TryValue(ourValue, 12):                                     ourValue + ":try=12",
+		wire.RelayValue(ourValue, chain, 0):                             ourValue + ":run=0a.1.0",
+		wire.RelayValue(wire.RelayValue(ourValue, "0a.2", 0), chain, 3): ourValue + ":run=0a.1.3",
 	} {
 		if sig, ok := wire.ParseValue(got); got != want || !ok || sig.LockerID != "0a" {
 			t.Errorf("got %q, want %q", got, want)
@@ -213,7 +213,7 @@ func TestFormatOfAttemptsAndRelayChains(t *testing.T) {
 	}
 	withPeer(t, func(p peer) {
 		p.Set(p.Context(), pinnedKey, ourValue+":run=0a.1.0", time.Hour)
-		p.send(&wire.Request{Verb: wire.Swap, Key: pinnedKey, Value: ourValue + "0:run=0a.1.3"})
+		p.send(&wire.Request{Verb: wire.RelayUpdate, Key: pinnedKey, Value: ourValue + "0:run=0a.1.3"})
 		p.matches(p.Get(p.Context(), pinnedKey).Val(), ourValue+`0:run=0a\.1\.3`)
 	})
 }

@@ -134,8 +134,8 @@ func (h *history) send(key string, a *actor) {
 		r.Verb, r.Value, r.Mode, r.TicketTTL, r.Candidates = wire.Takeover, subject, wire.Exclusive, h.span(), []wire.Ticket{taker}
 	case n < 99:
 		r.Verb, r.Value, r.Mode, r.TTL = wire.Extend, own, modeOf(own), oneOf(h, 0, h.span(), h.span())
-		if _, _, ok := wire.ParseRun(own); ok {
-			a, r.Verb = h.ownerOf(own, a), wire.Swap
+		if _, _, ok := wire.ParseRelay(own); ok {
+			a, r.Verb = h.ownerOf(own, a), wire.RelayUpdate
 		}
 	default:
 		r.Verb = wire.Probe
@@ -182,8 +182,8 @@ func (h *history) subject(key string, a *actor) string {
 		return oneOf(h, h.caller(a).Value, h.caller(a).Value, wire.NoValue)
 	}
 	value := oneOf(h, holders...).Value
-	if chain, _, ok := wire.ParseRun(value); ok && h.chance(60) {
-		return wire.RunValue(value, chain, h.IntN(12))
+	if chain, _, ok := wire.ParseRelay(value); ok && h.chance(60) {
+		return wire.RelayValue(value, chain, h.IntN(12))
 	}
 	return value
 }
@@ -234,7 +234,7 @@ func (h *history) caller(a *actor) wire.Ticket {
 		mode := oneOf(h, h.modes...)
 		value, count := a.signer.Sign(time.UnixMilli(1), mode, nil, wire.DefaultSlow)
 		if mode == wire.Exclusive && h.chance(30) {
-			value = wire.RunValue(value, a.signer.RunName(count), 0)
+			value = wire.RelayValue(value, a.signer.CallID(count), 0)
 		}
 		since := a.clock(h.stores.model.now).Add(-oneOf(h, 0, 0, time.Microsecond, h.span()))
 		a.callers = append(a.callers[max(len(a.callers)-3, 0):], wire.Ticket{Value: value, TTL: h.span(), Since: since, Mode: mode})

@@ -13,7 +13,7 @@ import (
 // participantRequest makes a request of some participant to the hold that has the key, or of one that had it.
 func (h *history) participantRequest(key string, a *actor) {
 	value, _, _ := wire.ParseHold(lockersValue(h.subject(key, a)))
-	if _, _, relayed := wire.ParseRun(value); relayed || modeOf(value) != wire.Exclusive || value == wire.NoValue {
+	if _, _, relayed := wire.ParseRelay(value); relayed || modeOf(value) != wire.Exclusive || value == wire.NoValue {
 		return
 	}
 	p := &wire.Party{Digest: fmt.Sprintf("%x", sha256.Sum256([]byte(value)))[:wire.DigestLen], ID: wire.FirstParty, Founds: h.chance(80)}

@@ -275,9 +275,9 @@ var rules = map[string]func(*scene){
 		sc.acquire("ax3").gives("ax3 enqueued")
 		sc.acquire("bx").gives("bx enqueued")
 		sc.wait(time.Second)
-		sc.equal(sc.extend(wire.Swap, "ax2:run=0a.1.10", time.Second).gives("9s left").Rival, "1s")
-		sc.extend(wire.Swap, "ax1:run=0a.1.9", time.Minute).gives("1m0s left")
-		sc.extend(wire.Swap, "ax4:run=0a.4.11", time.Hour).gives("")
+		sc.equal(sc.extend(wire.RelayUpdate, "ax2:run=0a.1.10", time.Second).gives("9s left").Rival, "1s")
+		sc.extend(wire.RelayUpdate, "ax1:run=0a.1.9", time.Minute).gives("1m0s left")
+		sc.extend(wire.RelayUpdate, "ax4:run=0a.4.11", time.Hour).gives("")
 		sc.has("ax2:run=0a.1.10 1m0s; ax3 bx")
 	},
 	"merged releases": func(sc *scene) {
@@ -363,7 +363,7 @@ func TestAReplicaGivesNoAnswer(t *testing.T) {
 		{Verb: wire.Release, Value: theirValue},
 		{Verb: wire.Extend, Value: ourValue, Mode: wire.Exclusive},
 		{Verb: wire.Extend, Value: theirValue, Mode: wire.Shared},
-		{Verb: wire.Swap, Value: wire.RunValue(ourValue, "0a.1", 1)},
+		{Verb: wire.RelayUpdate, Value: wire.RelayValue(ourValue, "0a.1", 1)},
 	} {
 		r.Key = pinnedKey
 		p.ours.Send(r)

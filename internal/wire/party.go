@@ -59,7 +59,7 @@ func ParseHold(stored string) (value, digest string, ok bool) {
 
 // PartyID names the party that the locker's nth call would be. It starts with
 // the locker's id, by which the store finds its channel.
-func (s *Signer) PartyID(count uint64) string { return s.RunName(count) }
+func (s *Signer) PartyID(count uint64) string { return s.CallID(count) }
 
 // PartiesKey names the record of a lock's parties.
 func PartiesKey(prefix, key string) string {

@@ -21,14 +21,14 @@ type Verb uint8
 
 // The verbs. The first four also grant the lock to whoever can have it next.
 const (
-	Acquire  Verb = iota // ask for the lock on behalf of Line
-	Release              // free what Value holds
-	Evict                // free another's Value, and tell its owner
-	Takeover             // evict the exclusive holder Value in favour of Line
-	Extend               // raise Value's lease to TTL; with a TTL of 0, only ask whether it holds
-	Swap                 // Extend for a relay run, which also stores Value as its present holder
-	Probe                // find out whether Key's server would grant a lock
-	Resume               // join the hold of Party, with a lease of TTL
+	Acquire     Verb = iota // ask for the lock on behalf of Line
+	Release                 // free what Value holds
+	Evict                   // free another's Value, and tell its owner
+	Takeover                // evict the exclusive holder Value in favour of Line
+	Extend                  // raise Value's lease to TTL; with a TTL of 0, only ask whether it holds
+	RelayUpdate             // Extend for a relay run, which also stores Value as its present holder
+	Probe                   // find out whether Key's server would grant a lock
+	Resume                  // join the hold of Party, with a lease of TTL
 )
 
 func (v Verb) String() string {

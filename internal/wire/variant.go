@@ -9,13 +9,13 @@ import (
 // last field. A quorum numbers its attempts, a relay run numbers its holders, and
 // a hold token adds its digest (party.go).
 const (
-	tryField = ":try="
-	runField = ":run="
+	tryField   = ":try="
+	relayField = ":run="
 )
 
 // EntryID returns what all the values of one claim have in common.
 func EntryID(value string) string {
-	if run, _, ok := ParseRun(value); ok {
+	if run, _, ok := ParseRelay(value); ok {
 		return run
 	}
 	if rest, _, ok := cutLastField(value, tryField); ok {
@@ -31,23 +31,23 @@ func TryValue(value string, n uint64) string {
 	return value + tryField + strconv.FormatUint(n, 10)
 }
 
-// RunName names the relay run that the locker's nth call would start.
-func (s *Signer) RunName(count uint64) string {
+// CallID names the relay run that the locker's nth call would start.
+func (s *Signer) CallID(count uint64) string {
 	return s.id + "." + strconv.FormatUint(count, 10)
 }
 
-// RunValue returns value as it is stored for the holder that the run has been
+// RelayValue returns value as it is stored for the holder that the run has been
 // passed to so many times.
-func RunValue(value, run string, passes int) string {
-	if rest, _, ok := cutLastField(value, runField); ok {
+func RelayValue(value, run string, passes int) string {
+	if rest, _, ok := cutLastField(value, relayField); ok {
 		value = rest
 	}
-	return value + runField + run + "." + strconv.Itoa(passes)
+	return value + relayField + run + "." + strconv.Itoa(passes)
 }
 
-// ParseRun is the inverse of RunValue.
-func ParseRun(value string) (run string, passes int, ok bool) {
-	_, text, ok := cutLastField(value, runField)
+// ParseRelay is the inverse of RelayValue.
+func ParseRelay(value string) (run string, passes int, ok bool) {
+	_, text, ok := cutLastField(value, relayField)
 	dot := strings.LastIndexByte(text, '.')
 	if !ok || dot < 0 {
 		return "", 0, false

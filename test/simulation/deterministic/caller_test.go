@@ -97,7 +97,7 @@ func (c *caller) deadline() wire.Time {
 func (c *caller) join() {
 	value, count := c.l.signer.Sign(time.UnixMilli(c.arrived.Milliseconds()), c.spec.Mode, nil, wire.DefaultSlow)
 	if c.spec.Relay {
-		value = wire.RunValue(value, c.l.signer.RunName(count), 0)
+		value = wire.RelayValue(value, c.l.signer.CallID(count), 0)
 	}
 	call := locktable.Call{
 		Caller: c, Options: c.spec, Usage: c.use, Key: c.key, Namespace: "sim", Shard: c.key[:1], Value: value,

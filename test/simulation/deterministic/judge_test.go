@@ -152,7 +152,7 @@ func (w *world) watchJoin(c *caller) {
 func (w *world) watchAdmit(c *caller) {
 	c.held, c.trusted = c.waiter.Hold().Value, c.l.clock().Add(c.validity())
 	w.tally.acquisitions++
-	if _, passes, _ := wire.ParseRun(c.held); passes > 0 {
+	if _, passes, _ := wire.ParseRelay(c.held); passes > 0 {
 		w.tally.relays++
 	}
 	w.checkOrder(c)
