@@ -39,7 +39,7 @@ func (c *coordinator) startAttempt(r *wire.Request) {
 	c.attemptCount++
 	a := &attempt{
 		caller: caller{r.Key, candidate.Value},
-		value:  wire.TryValue(candidate.Value, c.attemptCount),
+		value:  wire.AttemptValue(candidate.Value, c.attemptCount),
 		votes:  make([]vote, len(c.servers)),
 	}
 	c.attempts[a.caller] = a

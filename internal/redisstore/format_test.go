@@ -203,7 +203,7 @@ func TestFormatOfAMinimumHold(t *testing.T) {
 func TestFormatOfAttemptsAndRelayChains(t *testing.T) {
 	chain := wire.NewSigner("new", 8, "0a").CallID(1)
 	for got, want := range map[string]string{
-		wire.TryValue(ourValue, 12):                                     ourValue + ":try=12",
+		wire.AttemptValue(ourValue, 12):                                 ourValue + ":try=12",
 		wire.RelayValue(ourValue, chain, 0):                             ourValue + ":run=0a.1.0",
 		wire.RelayValue(wire.RelayValue(ourValue, "0a.2", 0), chain, 3): ourValue + ":run=0a.1.3",
 	} {

@@ -9,8 +9,8 @@ import (
 // last field. A quorum numbers its attempts, a relay run numbers its holders, and
 // a hold token adds its digest (party.go).
 const (
-	tryField   = ":try="
-	relayField = ":run="
+	attemptField = ":try="
+	relayField   = ":run="
 )
 
 // EntryID returns what all the values of one claim have in common.
@@ -18,17 +18,17 @@ func EntryID(value string) string {
 	if run, _, ok := ParseRelay(value); ok {
 		return run
 	}
-	if rest, _, ok := cutLastField(value, tryField); ok {
+	if rest, _, ok := cutLastField(value, attemptField); ok {
 		return rest
 	}
 	value, _, _ = ParseHold(value)
 	return value
 }
 
-// TryValue returns the value for a quorum's nth attempt. Each attempt has its
+// AttemptValue returns the value for a quorum's nth attempt. Each attempt has its
 // own, so that undoing a failed one cannot take away the votes of a later one.
-func TryValue(value string, n uint64) string {
-	return value + tryField + strconv.FormatUint(n, 10)
+func AttemptValue(value string, n uint64) string {
+	return value + attemptField + strconv.FormatUint(n, 10)
 }
 
 // CallID names the relay run that the locker's nth call would start.
