@@ -20,7 +20,7 @@ import (
 	wl "github.com/weblock/weblock/weblocker"
 )
 
-var recordKey = wire.PartiesKey("lock:web:", lockKey)
+var recordKey = wire.ParticipantsKey("lock:web:", lockKey)
 
 // everywhere is each, and also runs the test with one local locker as every process.
 func everywhere(t *testing.T, test func(w *world, start func() *process)) {
@@ -414,7 +414,7 @@ func TestAHoldHasRoomForSoManyParties(t *testing.T) {
 		p := w.process()
 		parties := []*wl.Lock{p.acquire()}
 		token := w.token(parties[0])
-		for len(parties) < wire.MaxParties {
+		for len(parties) < wire.MaxParticipants {
 			parties = append(parties, p.resume(token))
 		}
 		_, err := p.Resume(w.Context(), ns, id, token)
@@ -423,7 +423,7 @@ func TestAHoldHasRoomForSoManyParties(t *testing.T) {
 			w.release(lock)
 		}
 		lines := strings.Count(w.redis.Get(w.Context(), recordKey).Val(), "\n")
-		w.true(lines == wire.MaxDepartures+1, "the record has %d entries", lines)
+		w.true(lines == wire.MaxFormerParticipants+1, "the record has %d entries", lines)
 		w.release(parties[0])
 	})
 }

@@ -33,7 +33,7 @@ func (t *Table) lend(w *Waiter, digest string, park time.Duration) {
 		return
 	}
 	if w.entry.participant == nil {
-		w.entry.participant = &participant{digest: digest, id: wire.FirstParty}
+		w.entry.participant = &participant{digest: digest, id: wire.FirstParticipant}
 		w.hold.Value = wire.HoldValue(w.entry.value, digest)
 	}
 	if p := w.entry.participant; park > 0 {
@@ -54,16 +54,16 @@ func (t *Table) nameParty(f *pendingRequest, c *entry) {
 		return
 	}
 	// Once the first holder's lease is over, its value in the store may be that of a late claim.
-	first := p.id == wire.FirstParty
-	r.Party = &wire.Party{Digest: p.digest, ID: p.id, Founds: first && p.stored == "" && t.now < c.until, Unparks: p.unparks}
+	first := p.id == wire.FirstParticipant
+	r.Participant = &wire.Participant{Digest: p.digest, ID: p.id, CreatesHold: first && p.stored == "" && t.now < c.until, EndsParkings: p.unparks}
 	if !first {
 		r.Value = wire.NoValue
 	}
-	if r.Party.Founds && c.waiter != nil {
+	if r.Participant.CreatesHold && c.waiter != nil {
 		r.MinHold = max(c.waiter.restUntil().Sub(t.now), 0)
 	}
 	if p.parkUntil > t.now {
-		r.Party.Parking, r.Party.Park = p.parkingID(), p.parkUntil.Sub(t.now)
+		r.Participant.Parking, r.Participant.Park = p.parkingID(), p.parkUntil.Sub(t.now)
 	}
 }
 
@@ -73,7 +73,7 @@ func (p *participant) parkingID() string { return p.id + "/" + strconv.Itoa(p.pa
 // A request that was sent under the plain value finds that value gone if the founding
 // has overtaken it. That is no loss, so it is sent again as the party's.
 func (t *Table) partyExtended(f *pendingRequest, o *wire.Outcome) (resent bool) {
-	c, sent := f.entry, f.request.Party
+	c, sent := f.entry, f.request.Participant
 	switch {
 	case c.participant == nil || o.Fault != wire.NoFault || c.state != owned || !t.holds(c.waiter):
 	case sent == nil && !o.Held:
@@ -107,7 +107,7 @@ func (t *Table) prepareDeparture(w *Waiter, keepParking bool) {
 // a slot migrates, is repeated by the sweep, and the holder waits one command timeout.
 func (t *Table) partyLeft(f *pendingRequest, o *wire.Outcome) {
 	for w := range f.entry.finishers.all() {
-		parks := f.request.Party.Parking != ""
+		parks := f.request.Participant.Parking != ""
 		switch {
 		case o.Fault == wire.Transient && o.Delivery == wire.Answered && !o.Held && !o.Resent && !t.closed:
 			t.timers.set(&w.timer, w.hold.Ended.Add(t.cfg.CommandTimeout))

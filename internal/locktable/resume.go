@@ -57,7 +57,7 @@ func (t *Table) resumeEnded(f *pendingRequest, o *wire.Outcome) {
 	}
 	until := wire.ValidUntil(f.request.SentAt, f.request.TTL)
 	switch h := w.key.holders.last; {
-	case errors.Is(o.Err, wire.ErrTooManyParties):
+	case errors.Is(o.Err, wire.ErrTooManyParticipants):
 		t.refuseResume(w, KeyFull, o.Err)
 	case o.Fault != wire.NoFault:
 		if o.Delivery == wire.NotSent {

@@ -99,12 +99,12 @@ func (l *lock) parked(now int64) bool {
 //
 // That is why the record outlives its hold, and lists the digests of earlier holds.
 func (s *step) openHold() bool {
-	r, p := s.request, s.request.Party
+	r, p := s.request, s.request.Participant
 	if s.record.digest == p.Digest {
 		return s.hasHoldToken()
 	}
 	earlier := s.record.before(p.Digest)
-	if !p.Founds || !s.taken || s.holder != r.Value || slices.Contains(earlier, p.Digest) {
+	if !p.CreatesHold || !s.taken || s.holder != r.Value || slices.Contains(earlier, p.Digest) {
 		return false
 	}
 	s.holder, s.record = wire.HoldValue(r.Value, p.Digest), record{digest: p.Digest, earlier: earlier}
@@ -119,13 +119,13 @@ func (s *step) openHold() bool {
 // parkings that end no later are dropped, since whoever finds the new one would have found
 // those too. In a full record it replaces all parkings, and lasts as long as the longest.
 func (s *step) addParking() {
-	p := s.request.Party
+	p := s.request.Participant
 	if p.Parking == "" || s.record.find(p.Parking) >= 0 {
 		return
 	}
 	ends := s.now + wire.MillisecondsUp(p.Park)
 	count, _ := s.record.countLive(s.now)
-	recordIsFull := count >= wire.MaxParties
+	recordIsFull := count >= wire.MaxParticipants
 	for i, e := range s.record.entries {
 		isReplaced := recordIsFull || e.ends <= ends
 		if e.kind == parking && e.live(s.now) && isReplaced {
@@ -145,7 +145,7 @@ func (s *step) saveHold(until int64) {
 			ended = append(ended, e)
 		}
 	}
-	s.record.entries = slices.Concat(ended[max(len(ended)-wire.MaxDepartures, 0):], live)
+	s.record.entries = slices.Concat(ended[max(len(ended)-wire.MaxFormerParticipants, 0):], live)
 	s.expires, s.record.expires = until, until+wire.HoldMemory.Milliseconds()
 }
 
@@ -155,7 +155,7 @@ func (s *step) joinHold() {
 		return
 	}
 	r, rec := s.request, &s.record
-	own := rec.find(r.Party.ID)
+	own := rec.find(r.Participant.ID)
 	if own < 0 || !rec.entries[own].live(s.now) {
 		// A participant whose lease ended before the reply to its Resume arrived may join again.
 		// One that has left may not, since this is then a delayed copy of its Resume.
@@ -163,13 +163,13 @@ func (s *step) joinHold() {
 		switch count, _ := rec.countLive(s.now); {
 		case r.Verb != wire.Resume || hasLeft || count == 0:
 			return
-		case count >= wire.MaxParties:
-			s.outcome.Fault, s.outcome.Err = wire.Permanent, wire.ErrTooManyParties
+		case count >= wire.MaxParticipants:
+			s.outcome.Fault, s.outcome.Err = wire.Permanent, wire.ErrTooManyParticipants
 			return
 		case own >= 0:
 			rec.entries = slices.Delete(rec.entries, own, own+1)
 		}
-		own = rec.add(holding, r.Party.ID, s.now)
+		own = rec.add(holding, r.Participant.ID, s.now)
 	}
 	ends := max(rec.entries[own].ends, s.now+r.TTL.Milliseconds())
 	rec.entries[own].ends = ends
@@ -185,7 +185,7 @@ func (s *step) joinHold() {
 // That matches the lock only if it has no hold token, as after a delayed acquire request.
 func (s *step) leaveAndStep() {
 	s.request = backport.New(*s.request)
-	if s.request.Party == nil {
+	if s.request.Participant == nil {
 		s.evictParticipants()
 		s.apply()
 		return
@@ -226,7 +226,7 @@ func (s *step) leaveHold() bool {
 	if !s.openHold() {
 		return false
 	}
-	p, rec := s.request.Party, &s.record
+	p, rec := s.request.Participant, &s.record
 	own := rec.find(p.ID)
 	switch {
 	case own < 0:
@@ -235,7 +235,7 @@ func (s *step) leaveHold() bool {
 		own = rec.add(leftLate, p.ID, s.now)
 	case rec.entries[own].live(s.now):
 		for i, e := range rec.entries[:own] {
-			if p.Unparks && e.kind == parking {
+			if p.EndsParkings && e.kind == parking {
 				rec.entries[i].kind = leftInTime
 			}
 		}

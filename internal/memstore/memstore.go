@@ -112,9 +112,9 @@ func (store *Store) Apply(now Micros, from Sender, r *wire.Request) (wire.Outcom
 	setNXWins := r.LikelyFree && !l.taken && from.Turns == wire.Turns{}
 	switch {
 	case r.Verb == wire.Probe: // memory is always writable
-	case r.Party != nil && r.Verb != wire.Release:
+	case r.Participant != nil && r.Verb != wire.Release:
 		st.joinHold()
-	case r.Party != nil || r.Verb == wire.Evict || r.Verb == wire.Takeover:
+	case r.Participant != nil || r.Verb == wire.Evict || r.Verb == wire.Takeover:
 		st.leaveAndStep()
 	case r.Verb == wire.Extend:
 		st.extend()

@@ -103,7 +103,7 @@ func (pr *pair) apply(from locker, requests ...*wire.Request) {
 	for i, got := range outcomes[pr.scripts] {
 		want := outcomes[pr.model][i]
 		if got.Request.Verb == wire.Release {
-			want = lessKnown(want, got, !pr.scripts.longPath && got.Request.Party == nil)
+			want = lessKnown(want, got, !pr.scripts.longPath && got.Request.Participant == nil)
 		}
 		if want.Crowd > 0 { // the scripts count every field of the queue, dead tickets and the last fence too
 			want.Crowd = max(want.Crowd, got.Crowd)
@@ -163,15 +163,15 @@ func (pr *pair) recordReached(o wire.Outcome, posts []memstore.Post, merged bool
 	record(fmt.Sprintf("%v %v: %s", r.Verb, r.TicketAction, held), true)
 	record("merged release: "+held, merged)
 	record("merged release: somebody queued", merged && len(posts) > 0)
-	if r.Verb == wire.Release && r.Party == nil && !merged && !pr.scripts.longPath {
+	if r.Verb == wire.Release && r.Participant == nil && !merged && !pr.scripts.longPath {
 		record("shortcut: freed", len(posts) == 0 && len(o.Grants) == 0)
 		record("shortcut: passed within a locker", len(o.Grants) > 0)
 		record("shortcut: granted by message", len(posts) > 0 && o.Enqueued == "")
 		record("shortcut: granted by message, and enqueued", o.Enqueued != "")
 	}
 	record("member extended", r.Verb == wire.Extend && r.Mode != wire.Exclusive && o.Held)
-	record("participant left", r.Party != nil && r.Verb == wire.Release && o.Held)
-	record("hold parked", r.Party != nil && r.Party.Parking != "" && o.Held)
+	record("participant left", r.Participant != nil && r.Verb == wire.Release && o.Held)
+	record("hold parked", r.Participant != nil && r.Participant.Parking != "" && o.Held)
 	record("another locker's wait reported", o.Rival > 0)
 	record("minimum hold begun", r.MinHold > 0 && o.Held)
 	record("foreign holder", o.Holder == foreignValue)

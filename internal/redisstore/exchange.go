@@ -37,7 +37,7 @@ var spareExchanges = sync.Pool{New: func() any { return new(exchange) }}
 func (s *Server) firstForm(r *wire.Request) form {
 	isPlainRelease := r.Verb == wire.Release && len(r.Candidates) == 0 && r.MinHold == 0 && r.TicketAction == wire.KeepTicket
 	switch {
-	case r.Party != nil:
+	case r.Participant != nil:
 		return asScript
 	case s.cfg.Turns != (wire.Turns{}): // a plain SET NX would take the lock during another client's turn
 		return asScript
@@ -66,11 +66,11 @@ func extendsHold(r *wire.Request) bool {
 	if r.TTL > 0 {
 		return true
 	}
-	if r.Party == nil {
+	if r.Participant == nil {
 		return false
 	}
-	issuesHoldToken := r.Party.Founds && r.Verb != wire.Release
-	return issuesHoldToken || r.Party.Parking != ""
+	issuesHoldToken := r.Participant.CreatesHold && r.Verb != wire.Release
+	return issuesHoldToken || r.Participant.Parking != ""
 }
 
 // Encode implements batch.Owner.
@@ -134,7 +134,7 @@ func needsHoldRecord(r *wire.Request) bool {
 		_, _, hasToken := wire.ParseHold(r.Value)
 		return hasToken
 	}
-	return r.Party != nil
+	return r.Participant != nil
 }
 
 // allExclusive reports whether the request's subject and all of its candidates are exclusive.

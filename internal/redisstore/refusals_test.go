@@ -21,7 +21,7 @@ func (d draft) fails() {
 // giveHoldToken gives the named holder's hold a hold token.
 func (sc *scene) giveHoldToken(name string) {
 	sc.Helper()
-	sc.firstHolder(wire.Extend, name, wire.Party{}).gives("10.001s left")
+	sc.firstHolder(wire.Extend, name, wire.Participant{}).gives("10.001s left")
 }
 
 func TestATakeoverThatFailsEvictsNobody(t *testing.T) {

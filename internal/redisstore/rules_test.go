@@ -118,7 +118,7 @@ var rules = map[string]func(*scene){
 	},
 	"takeover spares a minimum hold that outlasts its parking": func(sc *scene) {
 		sc.acquire("ax/w").gives("ax wins 10s")
-		sc.firstHolder(wire.Release, "ax", wire.Party{Parking: "first/1", Park: time.Second}).
+		sc.firstHolder(wire.Release, "ax", wire.Participant{Parking: "first/1", Park: time.Second}).
 			with(func(r *wire.Request) { r.MinHold = time.Minute }).gives("held")
 		sc.equal(sc.store.inspect(sceneKey).Holders[0].Parked, "true")
 		sc.wait(time.Second)

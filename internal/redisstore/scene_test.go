@@ -103,9 +103,9 @@ func (sc *scene) releaseWithMinHold(subject string, d time.Duration) draft {
 }
 
 // firstHolder is a request from the named holder, which gives its hold a hold token if it has none.
-func (sc *scene) firstHolder(verb wire.Verb, name string, p wire.Party) draft {
-	p.Digest, p.ID, p.Founds = strings.Repeat("d", wire.DigestLen), wire.FirstParty, true
-	return sc.request(verb, name).with(func(r *wire.Request) { r.Party = &p })
+func (sc *scene) firstHolder(verb wire.Verb, name string, p wire.Participant) draft {
+	p.Digest, p.ID, p.CreatesHold = strings.Repeat("d", wire.DigestLen), wire.FirstParticipant, true
+	return sc.request(verb, name).with(func(r *wire.Request) { r.Participant = &p })
 }
 
 func (d draft) with(edit func(*wire.Request)) draft {

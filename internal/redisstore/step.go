@@ -41,7 +41,7 @@ func (e *exchange) encodeStep(c *batch.Call) {
 		args = append(args, queue, group)
 	}
 	if withRecord {
-		args = append(args, wire.PartiesKey(s.cfg.Prefix, r.Key))
+		args = append(args, wire.ParticipantsKey(s.cfg.Prefix, r.Key))
 	}
 	keyCount := len(args)
 

@@ -224,7 +224,7 @@ func (ss *scriptStore) inspect(key string) wire.State {
 
 func (ss *scriptStore) dump(key string) (text string) {
 	queue, group := wire.HelperKeys(prefix, key)
-	for _, k := range [][2]string{{"lock", key}, {"group", group}, {"queue", queue}, {"record", wire.PartiesKey(prefix, key)}} {
+	for _, k := range [][2]string{{"lock", key}, {"group", group}, {"queue", queue}, {"record", wire.ParticipantsKey(prefix, key)}} {
 		if contents, ok := ss.keys[k[1]]; ok {
 			text += k[0] + contents
 		}

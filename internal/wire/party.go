@@ -13,36 +13,36 @@ const (
 	holdField = ":hold="
 	// DigestLen is the length of a token's digest, in hexadecimal digits.
 	DigestLen = 32
-	// FirstParty is the id of the holder that gave the hold its token.
-	FirstParty = "first"
+	// FirstParticipant is the id of the holder that gave the hold its token.
+	FirstParticipant = "first"
 
-	// MaxParties is how many parties and parkings one hold can have at a time.
-	MaxParties = 256
-	// MaxDepartures is how many that have ended it remembers, so that a late
+	// MaxParticipants is how many parties and parkings one hold can have at a time.
+	MaxParticipants = 256
+	// MaxFormerParticipants is how many that have ended it remembers, so that a late
 	// request cannot bring them back.
-	MaxDepartures = 64
+	MaxFormerParticipants = 64
 	// MaxEarlierHolds is how many holds of a lock before the latest are remembered, so that none is founded twice.
 	MaxEarlierHolds = 16
 	// HoldMemory is how long the record outlasts its hold, for the same reason.
 	HoldMemory = 10 * time.Second
 )
 
-// ErrTooManyParties is the permanent fault of a Resume that finds MaxParties.
-var ErrTooManyParties = errors.New("the hold has " + strconv.Itoa(MaxParties) + " parties already")
+// ErrTooManyParticipants is the permanent fault of a Resume that finds MaxParticipants.
+var ErrTooManyParticipants = errors.New("the hold has " + strconv.Itoa(MaxParticipants) + " parties already")
 
-// A Party is the sender of a Resume, or of an Extend or Release on a hold that has a token.
-type Party struct {
+// A Participant is the sender of a Resume, or of an Extend or Release on a hold that has a token.
+type Participant struct {
 	Digest string
 	ID     string
-	// Founds says that the lock may still have the plain Request.Value. The request
+	// CreatesHold says that the lock may still have the plain Request.Value. The request
 	// then first gives the hold its token, and records Request.Rest as its minimum hold.
-	Founds bool
+	CreatesHold bool
 
 	// Parking is the id of a parking to add, which lasts for Park, or "".
 	Parking string
 	Park    time.Duration
-	// Unparks says that a Release ends the parkings that the party's Resume found.
-	Unparks bool
+	// EndsParkings says that a Release ends the parkings that the party's Resume found.
+	EndsParkings bool
 }
 
 // HoldValue returns value as it is stored once its hold has a token.
@@ -57,12 +57,12 @@ func ParseHold(stored string) (value, digest string, ok bool) {
 	return value, digest, true
 }
 
-// PartyID names the party that the locker's nth call would be. It starts with
+// ParticipantID names the party that the locker's nth call would be. It starts with
 // the locker's id, by which the store finds its channel.
-func (s *Signer) PartyID(count uint64) string { return s.CallID(count) }
+func (s *Signer) ParticipantID(count uint64) string { return s.CallID(count) }
 
-// PartiesKey names the record of a lock's parties.
-func PartiesKey(prefix, key string) string {
+// ParticipantsKey names the record of a lock's parties.
+func ParticipantsKey(prefix, key string) string {
 	b := appendQueueKey(make([]byte, 0, 128), prefix, key)
 	b[len(prefix)+len(Reserved)] = 'p'
 	return string(b)

@@ -68,12 +68,12 @@ type Request struct {
 	// LikelyFree says that a plain SET NX of the Line's one ticket is worth a try.
 	LikelyFree bool
 
-	Key     string
-	Value   string        // the holder that the verb acts on
-	Mode    Mode          // of Value
-	TTL     time.Duration // for Extend and Swap
-	MinHold time.Duration // how long a released key stays taken
-	Party   *Party        // nil unless the hold has a token
+	Key         string
+	Value       string        // the holder that the verb acts on
+	Mode        Mode          // of Value
+	TTL         time.Duration // for Extend and Swap
+	MinHold     time.Duration // how long a released key stays taken
+	Participant *Participant  // nil unless the hold has a token
 
 	// SentAt is a time before the request left, and later than that of any earlier
 	// request. Leases count from it, and the store keeps the ticket with the latest.
