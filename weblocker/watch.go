@@ -52,7 +52,7 @@ func (c *call) contendLocked(now wire.Time) {
 
 func (c *core) startRoundsLocked() {
 	if w := &c.watch; w.state == watchIdle {
-		w.state, w.timer = watchRunning, time.AfterFunc(notes.Round, c.round)
+		w.state, w.timer = watchRunning, time.AfterFunc(notes.Interval, c.round)
 	}
 }
 
@@ -71,7 +71,7 @@ func (c *core) stopRounds() {
 
 func (c *core) writeNotes(writes []notes.Write) {
 	for _, w := range writes {
-		c.store.Note(w.Name, w.Text)
+		c.store.WriteReport(w.Name, w.Text)
 	}
 }
 
@@ -104,7 +104,7 @@ func (c *core) nextRound() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.watch.state == watchRunning {
-		c.watch.timer.Reset(notes.Round)
+		c.watch.timer.Reset(notes.Interval)
 	}
 }
 
@@ -129,7 +129,7 @@ func (c *core) takeCensus() *census {
 	// Waits come first, since they make the keys that their contexts hold worth a note.
 	c.eachContendedLocked(func(name string, now wire.Time) {
 		for w := range c.table.Callers(name) {
-			if w.State().Waiting() && now.Sub(w.Call().Since) >= notes.Round {
+			if w.State().Waiting() && now.Sub(w.Call().Since) >= notes.Interval {
 				s.addWaitLocked(w)
 			}
 		}
@@ -141,7 +141,7 @@ func (c *core) takeCensus() *census {
 		switch k, worthNote := s.copyKeyLocked(c.table, name); {
 		case c.backend == onQuorum || !worthNote && k.Waiters == 0:
 			delete(c.watch.contended, name)
-		case worthNote || now.Sub(c.watch.contended[name]) >= notes.Round:
+		case worthNote || now.Sub(c.watch.contended[name]) >= notes.Interval:
 			s.keys = append(s.keys, k)
 		}
 	})
@@ -198,7 +198,7 @@ func (s *census) copyKeyLocked(table *locktable.Table, name string) (k keyCensus
 		case w.State() == locktable.Holding:
 			began, waits := w.Hold().Began, s.waits[c]
 			k.Holds, k.holders = append(k.Holds, notes.Hold{Count: c.count, Began: began, Waits: waits}), append(k.holders, c)
-			worthNote = worthNote || len(waits) > 0 || began.Sub(w.Call().Since) >= notes.Round
+			worthNote = worthNote || len(waits) > 0 || began.Sub(w.Call().Since) >= notes.Interval
 		}
 	}
 	return k, worthNote

@@ -33,13 +33,13 @@ type Store struct {
 
 	mu      sync.Mutex // guards the rest
 	locks   memstore.Store
-	reports map[string]wire.Note
+	reports map[string]wire.Report
 }
 
 // New returns an empty Store.
 func New(cfg wire.StoreConfig) *Store {
 	epoch := time.Now().Add(-time.Duration(cfg.Now()))
-	return &Store{cfg: cfg, reports: make(map[string]wire.Note), channel: wire.Channel(cfg.Prefix, cfg.LockerID), epoch: memstore.Micros(epoch.UnixMicro())}
+	return &Store{cfg: cfg, reports: make(map[string]wire.Report), channel: wire.Channel(cfg.Prefix, cfg.LockerID), epoch: memstore.Micros(epoch.UnixMicro())}
 }
 
 func (s *Store) micros(now wire.Time) memstore.Micros {
@@ -70,7 +70,7 @@ func (s *Store) Inspect(_ context.Context, key string, _ wire.Source) (wire.Stat
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	state := s.locks.Inspect(s.micros(s.cfg.Now()), key)
-	state.Notes, state.Noted = s.reportsLocked(key), true
+	state.Reports, state.HasReports = s.reportsLocked(key), true
 	return state, nil
 }
 

@@ -22,8 +22,8 @@ import (
 // maxText is the size at which a note takes no more records.
 const maxText = 64 << 10
 
-// A Note is what one locker says of one lock. It knows its callers by the counts in their values.
-type Note struct {
+// A Report is what one locker says of one lock. It knows its callers by the counts in their values.
+type Report struct {
 	Waiters int
 	First   uint64 // the least count among the waiters, or 0
 	Holds   []Hold
@@ -50,18 +50,18 @@ type Wait struct {
 // A Key is a lock's name in the store, and the name that people know it by.
 type Key struct{ Name, Namespace, ID string }
 
-func (n *Note) hasWaits() bool {
+func (n *Report) hasWaits() bool {
 	return slices.ContainsFunc(n.Holds, func(h Hold) bool { return len(h.Waits) > 0 })
 }
 
-func (n *Note) equal(other *Note) bool {
+func (n *Report) equal(other *Report) bool {
 	return n.Waiters == other.Waiters && n.First == other.First && slices.EqualFunc(n.Holds, other.Holds, func(a, b Hold) bool {
 		return a.Count == b.Count && a.Began == b.Began && slices.Equal(a.Waits, b.Waits)
 	})
 }
 
 // Text returns the note as it is stored, if it is sent at now.
-func (n *Note) Text(now wire.Time) string {
+func (n *Report) Text(now wire.Time) string {
 	b := fmt.Appendf(nil, "q,%d,%d", n.Waiters, n.First)
 	for _, waiting := range []bool{true, false} { // those that wait matter most, should room run out
 		for _, h := range n.Holds {
@@ -93,7 +93,7 @@ func (h *Hold) appendTo(b []byte, now wire.Time) []byte {
 }
 
 // Parse is the inverse of Text. It skips records and fields that it does not know.
-func Parse(text string, sent wire.Time) (n Note, ok bool) {
+func Parse(text string, sent wire.Time) (n Report, ok bool) {
 	for record := range strings.SplitSeq(text, " ") {
 		kind, rest, _ := strings.Cut(record, ",")
 		f := fields{rest: rest}
@@ -110,7 +110,7 @@ func Parse(text string, sent wire.Time) (n Note, ok bool) {
 			h.Waits = append(h.Waits, w)
 		}
 		if f.bad {
-			return Note{}, false
+			return Report{}, false
 		}
 	}
 	return n, ok

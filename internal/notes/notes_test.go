@@ -14,7 +14,7 @@ func TestFormatOfText(t *testing.T) {
 	const text = "q,3,7 h,5,1500,%2Fsrc%2Fa+b.go%3A9 w,6,1700000000000,0,fd,lock%3Adoc%3A%2C%FF,doc,%2C%FF h,4,0,"
 	now := wire.Time(time.Minute)
 	wait := Wait{Count: 6, Asked: 1700000000000, Mode: wire.Shared, Fails: true, Deadlocked: true, Key: Key{"lock:doc:,\xff", "doc", ",\xff"}}
-	n := Note{Waiters: 3, First: 7, Holds: []Hold{{5, now.Add(-1500 * time.Millisecond), "/src/a b.go:9", []Wait{wait}}, {Count: 4, Began: now}}}
+	n := Report{Waiters: 3, First: 7, Holds: []Hold{{5, now.Add(-1500 * time.Millisecond), "/src/a b.go:9", []Wait{wait}}, {Count: 4, Began: now}}}
 	if got := n.Text(now); got != text {
 		t.Errorf("got %s", got)
 	}
@@ -29,7 +29,7 @@ func TestFormatOfText(t *testing.T) {
 }
 
 func TestTextIsBounded(t *testing.T) {
-	n := Note{Holds: make([]Hold, 50_000)}
+	n := Report{Holds: make([]Hold, 50_000)}
 	n.Holds[49_999] = Hold{Count: 1, Waits: make([]Wait, 1)}
 	text := n.Text(0)
 	if got, ok := Parse(text, 0); !ok || len(text) > maxText+100 || !got.hasWaits() {
@@ -41,7 +41,7 @@ func TestWriterKeepsUpWithinItsRate(t *testing.T) {
 	var w Writer
 	stored, now := make(map[string]wire.Time), wire.Time(0)
 	round := func(drafts []Draft) {
-		now = now.Add(Round)
+		now = now.Add(Interval)
 		writes := w.Plan(now, MostUseful(drafts))
 		if len(writes) > maxWrites {
 			t.Fatalf("%d writes in a round", len(writes))
@@ -55,7 +55,7 @@ func TestWriterKeepsUpWithinItsRate(t *testing.T) {
 	for i := range 12 {
 		drafts := make([]Draft, 3000)
 		for key := range drafts {
-			drafts[key] = Draft{Name: fmt.Sprint(key), Note: Note{Waiters: 1 + i%2*3 + i%3, First: uint64(key + 1)}} // all of them change
+			drafts[key] = Draft{Name: fmt.Sprint(key), Report: Report{Waiters: 1 + i%2*3 + i%3, First: uint64(key + 1)}} // all of them change
 		}
 		drafts[2998].Waiters, drafts[2999].Holds = 100+i, []Hold{{Waits: make([]Wait, 1)}}
 		round(drafts)
@@ -65,10 +65,10 @@ func TestWriterKeepsUpWithinItsRate(t *testing.T) {
 			}
 		}
 	}
-	if len(stored) != maxNotes || stored["2998"] == 0 || stored["2999"] == 0 {
+	if len(stored) != maxReports || stored["2998"] == 0 || stored["2999"] == 0 {
 		t.Errorf("%d notes; the long queue's at %v, and the wait's at %v", len(stored), stored["2998"], stored["2999"])
 	}
-	for range maxNotes / maxWrites {
+	for range maxReports / maxWrites {
 		round(nil)
 	}
 	if len(stored) > 0 || !w.Idle() {

@@ -38,13 +38,13 @@ type queue struct {
 
 // Read interprets a state that the store gave at now.
 func Read(s wire.State, now time.Time) *Lock {
-	l := &Lock{queues: make(map[string]queue), whole: s.Noted}
-	notes := parseAll(s.Notes)
+	l := &Lock{queues: make(map[string]queue), whole: s.HasReports}
+	notes := parseAll(s.Reports)
 	for _, e := range s.Holders {
 		h := Holder{Signature: signatureOf(e.Value), Value: e.Value}
 		n := notes[h.LockerID]
-		l.queues[h.LockerID] = queue{n.Waiters, wire.WritesNotes(h.LockerID)}
-		if s.Noted && wire.WritesNotes(h.LockerID) && !h.InMinHold {
+		l.queues[h.LockerID] = queue{n.Waiters, wire.WritesReports(h.LockerID)}
+		if s.HasReports && wire.WritesReports(h.LockerID) && !h.InMinHold {
 			n.describe(&h, now)
 		}
 		l.Holders = append(l.Holders, h)
@@ -67,12 +67,12 @@ func signatureOf(value string) wire.Signature {
 
 // A stored note has its times counted from when it was read, which is 0.
 type stored struct {
-	Note
-	version wire.Note
+	Report
+	version wire.Report
 	byCount map[uint64]*Hold
 }
 
-func parseAll(all []wire.Note) map[string]stored {
+func parseAll(all []wire.Report) map[string]stored {
 	notes := make(map[string]stored, len(all))
 	for _, raw := range all {
 		if n, ok := Parse(raw.Text, wire.Time(-raw.Age)); ok {
@@ -91,7 +91,7 @@ func (n *stored) describe(h *Holder, now time.Time) {
 	case hold != nil:
 		h.Since, h.Place, h.Waits, h.Written = now.Add(time.Duration(hold.Began)), hold.Place, hold.Waits, n.version.Written
 	case n.First != 0 && h.Count >= n.First: // it was still waiting when its locker last looked
-		h.Since = now.Add(-min(n.version.Age, Round))
+		h.Since = now.Add(-min(n.version.Age, Interval))
 	default: // a holder that had to wait would have a note
 		h.Since = h.Asked
 	}

@@ -10,28 +10,28 @@ import (
 )
 
 const (
-	// Round is how often a locker looks at its contended keys, and how long
+	// Interval is how often a locker looks at its contended keys, and how long
 	// contention must last to be worth a note.
-	Round = 250 * time.Millisecond
+	Interval = 250 * time.Millisecond
 
-	// maxNotes and maxWrites hold a locker to 1,000 writes a second, and still let
+	// maxReports and maxWrites hold a locker to 1,000 writes a second, and still let
 	// it rewrite every one of its notes within a second.
-	maxNotes  = 1000
-	maxWrites = 250
-	// maxNotesWithWaits is higher, since a deadlock between two lockers that both leave
+	maxReports = 1000
+	maxWrites  = 250
+	// maxReportsWithWaits is higher, since a deadlock between two lockers that both leave
 	// out their note of it is never found. That many are rewritten within two seconds.
-	maxNotesWithWaits = 2000
+	maxReportsWithWaits = 2000
 
 	// refresh lets a note survive one lost write.
-	refresh = wire.NoteLife / 3
+	refresh = wire.ReportTTL / 3
 	// refreshWaits is shorter, since a deadlock is believed only once all its notes have been rewritten.
-	refreshWaits = 2 * Round
+	refreshWaits = 2 * Interval
 )
 
 // A Draft is the note that a lock should have now.
 type Draft struct {
 	Name string
-	Note
+	Report
 	// Suspect says that the lock may be on a cycle of waits.
 	Suspect bool
 }
@@ -47,7 +47,7 @@ type Writer struct {
 }
 
 type entry struct {
-	sent *Note     // nil until it has had its first turn
+	sent *Report   // nil until it has had its first turn
 	at   wire.Time // when it was sent, or else first wanted
 }
 
@@ -60,10 +60,10 @@ func (w *Writer) Plan(now wire.Time, drafts []Draft) (writes []Write) {
 	if w.entries == nil {
 		w.entries = make(map[string]entry)
 	}
-	wanted := make(map[string]*Note, len(drafts))
+	wanted := make(map[string]*Report, len(drafts))
 	urgency := make(map[string]int)
 	for _, d := range drafts {
-		if wanted[d.Name] = &d.Note; d.Suspect {
+		if wanted[d.Name] = &d.Report; d.Suspect {
 			urgency[d.Name] = 1
 		}
 		if _, known := w.entries[d.Name]; !known {
@@ -103,7 +103,7 @@ func (w *Writer) Clear() (writes []Write) {
 	return writes
 }
 
-func (e entry) stale(now wire.Time, n *Note) bool {
+func (e entry) stale(now wire.Time, n *Report) bool {
 	age := now.Sub(e.at)
 	return e.sent == nil || age >= refresh || age >= refreshWaits && n.hasWaits() || !e.sent.equal(n)
 }
@@ -111,7 +111,7 @@ func (e entry) stale(now wire.Time, n *Note) bool {
 // MostUseful returns as many drafts as a locker keeps up: the suspects, the others
 // whose holders wait, and then those of the longest queues.
 func MostUseful(drafts []Draft) []Draft {
-	if len(drafts) <= maxNotes {
+	if len(drafts) <= maxReports {
 		return drafts
 	}
 	worth := func(d *Draft) int {
@@ -126,8 +126,8 @@ func MostUseful(drafts []Draft) []Draft {
 	slices.SortFunc(drafts, func(a, b Draft) int {
 		return cmp.Or(cmp.Compare(worth(&b), worth(&a)), cmp.Compare(a.First, b.First), cmp.Compare(a.Name, b.Name))
 	})
-	kept := maxNotes
-	for kept < min(len(drafts), maxNotesWithWaits) && drafts[kept].hasWaits() {
+	kept := maxReports
+	for kept < min(len(drafts), maxReportsWithWaits) && drafts[kept].hasWaits() {
 		kept++
 	}
 	return drafts[:kept]

@@ -123,8 +123,8 @@ func (q *Quorum) Scan(ctx context.Context, prefix string, yield func([]string) b
 	return err
 }
 
-// Note implements wire.Store. A quorum keeps no contention reports.
-func (*Quorum) Note(_, _ string) {}
+// WriteReport implements wire.Store. A quorum keeps no contention reports.
+func (*Quorum) WriteReport(_, _ string) {}
 
 // Shard implements wire.Store. Every key is on every server.
 func (*Quorum) Shard(string) string { return "" }

@@ -14,7 +14,7 @@ import (
 func (s *Server) Inspect(ctx context.Context, key string, from wire.Source) (wire.State, error) {
 	queue, group := wire.HelperKeys(s.cfg.Prefix, key)
 	var err error
-	reports := wire.NotesKey(s.cfg.Prefix, key)
+	reports := wire.ReportsKey(s.cfg.Prefix, key)
 	// While the slot migrates, Redis refuses a script that names an absent key. So try fewer each time.
 	for _, keys := range [][]any{{key, queue, group, reports}, {key, queue, group}, {key, group}, {key}} {
 		c := batch.NewScriptCall(inspectScript, key, batch.Route{Priority: wire.Normal}, len(keys), append(keys, string(from))...)
@@ -45,9 +45,9 @@ func readState(c *batch.Call) (wire.State, error) {
 		value, waitedUs := waiters.string(), waiters.int()
 		state.Waiters = append(state.Waiters, wire.Entry{Value: value, Time: time.Duration(waitedUs) * time.Microsecond})
 	}
-	if state.Noted = in.more(); state.Noted {
+	if state.HasReports = in.more(); state.HasReports {
 		reports := in.list()
-		state.Notes = readReports(&reports)
+		state.Reports = readReports(&reports)
 		in.bad = in.bad || reports.bad
 	}
 	if in.bad || holders.bad || waiters.bad {

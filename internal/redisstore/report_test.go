@@ -13,7 +13,7 @@ import (
 const pinnedReports = "lock:web:~n{63935}lock:web:doc:1"
 
 func (p peer) writeReport(text string) {
-	p.ours.Note(pinnedKey, text)
+	p.ours.WriteReport(pinnedKey, text)
 	p.ours.Close(p.Context()) // which waits for it
 }
 
@@ -28,7 +28,7 @@ func TestFormatOfReports(t *testing.T) {
 		p.HSet(ctx, pinnedReports, "0b", fmt.Sprint(now+60000, " q,3,4"), "0c", fmt.Sprint(now-6000, " q,9,9"), "novelty", "kept")
 		state, err := p.ours.Inspect(ctx, pinnedKey, wire.AnyServer)
 		redistest.Must(p, err)
-		p.matches(fmt.Sprint(state.Noted, state.Notes), fmt.Sprintf(`true \[{0b q,3,4 %d 0s}\]`, now+60000))
+		p.matches(fmt.Sprint(state.HasReports, state.Reports), fmt.Sprintf(`true \[{0b q,3,4 %d 0s}\]`, now+60000))
 
 		p.writeReport("q,2,1")
 		p.matches(fmt.Sprint(p.HGetAll(ctx, pinnedReports).Val()), `map\[0a:\d{13} q,2,1 0b:\d{13} q,3,4 novelty:kept\]`)
@@ -45,7 +45,7 @@ func TestFormatOfTheMarkAndTheSlowThreshold(t *testing.T) {
 	for slow, field := range map[time.Duration]string{5 * time.Second: "", 0: ":slow=0", 1500 * time.Microsecond: ":slow=2"} {
 		value, _ := s.Sign(time.UnixMilli(1), wire.Exclusive, map[string]string{"a": "1"}, slow)
 		peer{T: t}.matches(value, `locked:host=web-1:pid=8:random=0123456789abcdef01000002:time=1:count=\d:meta=a=1`+field)
-		if sig, _ := wire.ParseValue(wire.AttemptValue(value, 1)); sig.Slow != slow.Round(time.Millisecond) || !wire.WritesNotes(sig.LockerID) {
+		if sig, _ := wire.ParseValue(wire.AttemptValue(value, 1)); sig.Slow != slow.Round(time.Millisecond) || !wire.WritesReports(sig.LockerID) {
 			t.Errorf("%s gave %+v", value, sig)
 		}
 	}

@@ -181,9 +181,9 @@ func (s *Store) Explain(key string, err error) error {
 	return err
 }
 
-// Note implements wire.Store. Before first contact there is no lock to put a note beside.
-func (s *Store) Note(key, text string) {
+// WriteReport implements wire.Store. Before first contact there is no lock to put a note beside.
+func (s *Store) WriteReport(key, text string) {
 	if store := s.real.Load(); store != nil {
-		(*store).Note(key, text)
+		(*store).WriteReport(key, text)
 	}
 }

@@ -24,9 +24,9 @@ type Store interface {
 	Evict(ctx context.Context, key, value string) (bool, error)
 	// Inspect reads a lock without changing it.
 	Inspect(ctx context.Context, key string, from Source) (State, error)
-	// Note sets this locker's note beside a lock, or with "" removes it. It never
+	// WriteReport sets this locker's note beside a lock, or with "" removes it. It never
 	// waits for the network, and does not say whether it worked.
-	Note(key, text string)
+	WriteReport(key, text string)
 	// Scan yields the string keys that start with prefix, a page at a time, each once.
 	Scan(ctx context.Context, prefix string, yield func([]string) bool) error
 
@@ -72,10 +72,10 @@ const (
 
 // State is a lock as the store has it.
 type State struct {
-	Holders []Entry // Time is the lease left, or negative if the key never expires
-	Waiters []Entry // one a locker, oldest first; Time is how long it has waited
-	Notes   []Note
-	Noted   bool // the store keeps notes, and could read them together with the rest
+	Holders    []Entry // Time is the lease left, or negative if the key never expires
+	Waiters    []Entry // one a locker, oldest first; Time is how long it has waited
+	Reports    []Report
+	HasReports bool // the store keeps notes, and could read them together with the rest
 }
 
 // An Entry is a value and a time.
