@@ -197,7 +197,7 @@ func (t *Table) extensionEnded(f *pendingRequest, o *wire.Outcome) {
 			t.loseEntry(c, NotHeld)
 		}
 	}
-	result := Effect{Waiter: w, ExtendID: f.question, LeaseLeft: o.Left}
+	result := Effect{Waiter: w, ExtendID: f.question, LeaseLeft: o.LeaseLeft}
 	switch {
 	case w.state != Holding:
 		result.Reason = w.ending()

@@ -73,7 +73,7 @@ func (t *Table) addGroupCandidates(k *key, f *pendingRequest, lead *Waiter) {
 	if mode > minLimitedCandidates && k.queue.len > minLimitedCandidates {
 		// In strict order, lockers whose waiters alternate would fill one seat a round
 		// trip, however many are free. This lets each pass the other by that long.
-		f.request.Slack = 2 * k.view.trip
+		f.request.PlaceholderSlack = 2 * k.view.trip
 	}
 	for w := lead; w != nil; w = w.next {
 		switch s := w.options(); {

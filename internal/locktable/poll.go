@@ -69,9 +69,9 @@ func (t *Table) pollPause(k *key, o *wire.Outcome) time.Duration {
 	if k.behindHolder() {
 		return life / pollsInALife
 	}
-	pause := max(t.backoff(k.queue.first), tripsBetweenPolls*k.view.trip, time.Duration(o.Crowd-1)*crowdSpacing)
-	if o.Retry > 0 {
-		pause = min(pause, o.Retry)
+	pause := max(t.backoff(k.queue.first), tripsBetweenPolls*k.view.trip, time.Duration(o.WaitingLockers-1)*crowdSpacing)
+	if o.RetryAfter > 0 {
+		pause = min(pause, o.RetryAfter)
 	}
 	return min(max(pause, t.crowding()), life/pollsInALife)
 }

@@ -44,8 +44,8 @@ func (t *Table) startChain(w *Waiter, o *wire.Outcome) {
 }
 
 func (r *relayChain) survey(o *wire.Outcome) {
-	if o.Surveyed {
-		r.horizon = o.Request.SentAt.Add(-o.Rival)
+	if o.QueueChecked {
+		r.horizon = o.Request.SentAt.Add(-o.OldestOtherWait)
 	}
 }
 

@@ -19,7 +19,7 @@ func (s *step) extend() {
 		left = max(left+1, r.TTL.Milliseconds())
 		s.addHolder(&ticket{value: r.Value, limit: r.Mode}, left)
 	}
-	s.outcome.Held, s.outcome.Left = true, wire.Milliseconds(left)
+	s.outcome.Held, s.outcome.LeaseLeft = true, wire.Milliseconds(left)
 }
 
 // updateRelay extends the lease of a relay chain, and stores the chain's present holder unless
@@ -36,10 +36,10 @@ func (s *step) updateRelay() {
 		holder = r.Value
 	}
 	s.setHolder(holder, left)
-	s.outcome.Held, s.outcome.Left, s.outcome.Surveyed = true, wire.Milliseconds(left), true
+	s.outcome.Held, s.outcome.LeaseLeft, s.outcome.QueueChecked = true, wire.Milliseconds(left), true
 	for channel, t := range s.queue.tickets {
 		if channel != s.from.Channel && t.expiresAt > s.now {
-			s.outcome.Rival = max(s.outcome.Rival, time.Duration(s.nowUS-t.position)*time.Microsecond)
+			s.outcome.OldestOtherWait = max(s.outcome.OldestOtherWait, time.Duration(s.nowUS-t.position)*time.Microsecond)
 		}
 	}
 }

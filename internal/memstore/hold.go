@@ -176,7 +176,7 @@ func (s *step) joinHold() {
 	s.addParking()
 	_, last := rec.countLive(s.now)
 	s.saveHold(max(last, s.expires))
-	s.outcome.Held, s.outcome.Left, s.outcome.Holder = true, wire.Milliseconds(ends-s.now), s.holder
+	s.outcome.Held, s.outcome.LeaseLeft, s.outcome.Holder = true, wire.Milliseconds(ends-s.now), s.holder
 }
 
 // leaveAndStep serves a participant that leaves its hold, and every eviction, since any victim
@@ -192,7 +192,7 @@ func (s *step) leaveAndStep() {
 	}
 	held := s.leaveHold()
 	s.apply()
-	s.outcome.Held, s.outcome.Surveyed = held, false
+	s.outcome.Held, s.outcome.QueueChecked = held, false
 }
 
 func (s *step) endHold(digest string) {

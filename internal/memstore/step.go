@@ -32,7 +32,7 @@ func (s *step) notify(channel string, m wire.Message) {
 // and updates the sender's ticket.
 func (s *step) apply() {
 	r := s.request
-	s.outcome.Surveyed = r.Verb == wire.Release && !s.queue.exists()
+	s.outcome.QueueChecked = r.Verb == wire.Release && !s.queue.exists()
 	someExpired := s.dropExpired()
 	s.removeSubject()
 	if s.from.Turns != (wire.Turns{}) {
@@ -111,7 +111,7 @@ func (s *step) readCandidates(own *ticket) []ticket {
 			t.position = min(t.position, own.position)
 		}
 		if t.limit > wire.Exclusive {
-			t.nextPosition += r.Slack.Microseconds()
+			t.nextPosition += r.PlaceholderSlack.Microseconds()
 		}
 		// Readers need no order among themselves, so nextPosition skips them.
 		if t.limit != wire.Shared || t.flags.Has(wire.Placeholder) {
@@ -283,12 +283,12 @@ func (s *step) finish(waiting []ticket) {
 			sooner(front.expiresAt - s.now)
 		}
 	}
-	s.outcome.Holder, s.outcome.Retry = holder, wire.RetryAfter(retry)
+	s.outcome.Holder, s.outcome.RetryAfter = holder, wire.RetryAfter(retry)
 	isRefusedPoll := s.request.Verb == wire.Acquire && s.outcome.Enqueued != "" && len(s.outcome.Grants) == 0
 	if isRefusedPoll {
 		for _, t := range s.queue.tickets {
 			if t.expiresAt > s.now {
-				s.outcome.Crowd++
+				s.outcome.WaitingLockers++
 			}
 		}
 	}

@@ -32,7 +32,7 @@ func (c *coordinator) acquire(r *wire.Request) {
 }
 
 // askAgain refuses a request, and has the table repeat it at once if the caller still waits.
-var askAgain = wire.Outcome{Retry: time.Nanosecond}
+var askAgain = wire.Outcome{RetryAfter: time.Nanosecond}
 
 func (c *coordinator) startAttempt(r *wire.Request) {
 	candidate := r.Candidates[0]
@@ -146,7 +146,7 @@ func (c *coordinator) refusal(r *wire.Request, t *tally) wire.Outcome {
 		}
 		rival := wire.WithoutRest(answer.Holder)
 		if rivalVotes[rival]++; rivalVotes[rival] >= mostVotes {
-			o.Holder, o.Retry, mostVotes = answer.Holder, answer.Retry, rivalVotes[rival]
+			o.Holder, o.RetryAfter, mostVotes = answer.Holder, answer.RetryAfter, rivalVotes[rival]
 		}
 	}
 
@@ -157,7 +157,7 @@ func (c *coordinator) refusal(r *wire.Request, t *tally) wire.Outcome {
 	splits := c.splitVotesOf(r.Key)
 	if severalValues && mostVotes < c.majority {
 		*splits = min(*splits+1, maxSplitDoublings)
-		o.Retry = 1 + time.Duration(c.random.Int64N(int64(time.Millisecond)<<*splits))
+		o.RetryAfter = 1 + time.Duration(c.random.Int64N(int64(time.Millisecond)<<*splits))
 	} else {
 		*splits = 0
 	}

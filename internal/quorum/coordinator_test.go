@@ -67,7 +67,7 @@ func TestWinThatLostItsMajorityIsGivenUp(t *testing.T) {
 	l := w.newLocker()
 	l.do(acquiring("x", longTTL))
 	clear(w.servers[:2])
-	if o := l.do(acquiring("x", longTTL)); len(o.Grants) > 0 || o.Retry == 0 {
+	if o := l.do(acquiring("x", longTTL)); len(o.Grants) > 0 || o.RetryAfter == 0 {
 		t.Fatalf("got %+v, want to be told to ask again", o)
 	}
 	w.runFor(10 * ms)
@@ -185,7 +185,7 @@ func TestMinimumHoldIsNoSplitVote(t *testing.T) {
 		w.servers[i] = fakeServer{value: value, expires: wire.Never}
 	}
 	// The fake servers give no time to retry, so any is the random pause of a split vote.
-	if o := w.newLocker().do(acquiring("x", longTTL)); o.Retry != 0 || o.Holder == "" {
+	if o := w.newLocker().do(acquiring("x", longTTL)); o.RetryAfter != 0 || o.Holder == "" {
 		t.Errorf("got %+v, want a holder and no pause of the quorum's own", o)
 	}
 }

@@ -21,7 +21,7 @@ func (c *coordinator) extend(r *wire.Request) {
 	c.extendVotes(a, r, func(t *tally) {
 		switch {
 		case c.accepted(t):
-			c.report(r, wire.Outcome{Held: true, Left: c.majorityLease(t)})
+			c.report(r, wire.Outcome{Held: true, LeaseLeft: c.majorityLease(t)})
 		case c.rejected(t):
 			c.report(r, wire.Outcome{Held: false})
 		default:
@@ -81,7 +81,7 @@ func (c *coordinator) majorityLease(t *tally) time.Duration {
 	var leases []time.Duration
 	for _, answer := range t.answers() {
 		if answer.Held {
-			leases = append(leases, answer.Left)
+			leases = append(leases, answer.LeaseLeft)
 		}
 	}
 	slices.Sort(leases)

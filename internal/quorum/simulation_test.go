@@ -136,8 +136,8 @@ func (c *simulatedCaller) poll() {
 			c.takeGrant(g)
 		}
 		pause := 20*ms + w.upTo(100*ms)
-		if o.Retry > 0 {
-			pause = min(pause, o.Retry)
+		if o.RetryAfter > 0 {
+			pause = min(pause, o.RetryAfter)
 		}
 		w.events.set(&c.nextPoll, w.now.Add(pause), c.poll)
 	})

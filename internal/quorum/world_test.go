@@ -53,7 +53,7 @@ func (s *fakeServer) run(cmd command, now wire.Time) wire.Outcome {
 	} else {
 		s.expires = max(s.expires, now.Add(ttl))
 	}
-	return wire.Outcome{Held: true, Left: s.expires.Sub(now)}
+	return wire.Outcome{Held: true, LeaseLeft: s.expires.Sub(now)}
 }
 
 // A fate is what the network does with one call.

@@ -105,8 +105,8 @@ func (pr *pair) apply(from locker, requests ...*wire.Request) {
 		if got.Request.Verb == wire.Release {
 			want = lessKnown(want, got, !pr.scripts.longPath && got.Request.Participant == nil)
 		}
-		if want.Crowd > 0 { // the scripts count every field of the queue, dead tickets and the last fence too
-			want.Crowd = max(want.Crowd, got.Crowd)
+		if want.WaitingLockers > 0 { // the scripts count every field of the queue, dead tickets and the last fence too
+			want.WaitingLockers = max(want.WaitingLockers, got.WaitingLockers)
 		}
 		pr.same("outcomes", fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", want))
 		pr.recordReached(got, posts[pr.model], len(requests) > 1)
@@ -117,9 +117,9 @@ func (pr *pair) apply(from locker, requests ...*wire.Request) {
 func lessKnown(model, scripts wire.Outcome, shortcut bool) wire.Outcome {
 	// Only the shortcut that passes the lock within a locker says that nobody else is queued.
 	passed := shortcut && len(scripts.Grants) > 0
-	model.Surveyed = model.Surveyed && passed
+	model.QueueChecked = model.QueueChecked && passed
 	if passed { // and it gives no time for a poll, since nobody is left to poll
-		model.Retry = 0
+		model.RetryAfter = 0
 	}
 	return model
 }
@@ -172,7 +172,7 @@ func (pr *pair) recordReached(o wire.Outcome, posts []memstore.Post, merged bool
 	record("member extended", r.Verb == wire.Extend && r.Mode != wire.Exclusive && o.Held)
 	record("participant left", r.Participant != nil && r.Verb == wire.Release && o.Held)
 	record("hold parked", r.Participant != nil && r.Participant.Parking != "" && o.Held)
-	record("another locker's wait reported", o.Rival > 0)
+	record("another locker's wait reported", o.OldestOtherWait > 0)
 	record("minimum hold begun", r.MinHold > 0 && o.Held)
 	record("foreign holder", o.Holder == foreignValue)
 	record("placeholder stored", strings.Contains(pr.before, " p locked:"))

@@ -32,9 +32,9 @@ func (e *exchange) readExtension(o *wire.Outcome) bool {
 		in := readList(e.call.Val())
 		leaseLeftMs = in.int()
 		oldestOtherWaitUs := in.int()
-		o.Rival, o.Surveyed = time.Duration(oldestOtherWaitUs)*time.Microsecond, true
+		o.OldestOtherWait, o.QueueChecked = time.Duration(oldestOtherWaitUs)*time.Microsecond, true
 		ok = !in.bad
 	}
-	o.Held, o.Left = leaseLeftMs >= 0, wire.Milliseconds(max(leaseLeftMs, 0))
+	o.Held, o.LeaseLeft = leaseLeftMs >= 0, wire.Milliseconds(max(leaseLeftMs, 0))
 	return ok
 }

@@ -239,7 +239,7 @@ func TestFormatOfBehind(t *testing.T) {
 		p.Set(p.Context(), pinnedKey, theirValue, time.Hour)
 		// The candidates have waited for 30, 20 and 10 s.
 		behind := func(slack time.Duration, modes ...wire.Mode) string {
-			r := &wire.Request{Verb: wire.Acquire, TicketAction: wire.ReplaceTicket, Key: pinnedKey, SentAt: ourNow, TicketTTL: time.Minute, Slack: slack}
+			r := &wire.Request{Verb: wire.Acquire, TicketAction: wire.ReplaceTicket, Key: pinnedKey, SentAt: ourNow, TicketTTL: time.Minute, PlaceholderSlack: slack}
 			for i, mode := range modes {
 				since := ourNow.Add(time.Duration(i-3) * 10 * time.Second)
 				r.Candidates = append(r.Candidates, wire.Ticket{Value: fmt.Sprint(ourValue, mode, i), TTL: time.Hour, Since: since, Mode: mode})

@@ -218,7 +218,7 @@ func modeOf(value string) wire.Mode {
 func (h *history) attachCandidates(a *actor, r *wire.Request) {
 	r.TicketAction, r.TicketTTL = wire.ReplaceTicket, h.span()
 	if !h.plain && h.chance(30) {
-		r.Slack = 700 * time.Microsecond
+		r.PlaceholderSlack = 700 * time.Microsecond
 	}
 	named := make(map[string]bool)
 	for range oneOf(h, 1, 1, 1, 1+h.IntN(5)) {

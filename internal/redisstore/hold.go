@@ -55,7 +55,7 @@ func (e *exchange) encodeHoldJoin(c *batch.Call) {
 func (e *exchange) readHoldJoin(o *wire.Outcome) bool {
 	in := readList(e.call.Val())
 	leaseLeftMs, holder := in.int(), in.string()
-	o.Held, o.Left, o.Holder = leaseLeftMs >= 0, wire.Milliseconds(max(leaseLeftMs, 0)), holder
+	o.Held, o.LeaseLeft, o.Holder = leaseLeftMs >= 0, wire.Milliseconds(max(leaseLeftMs, 0)), holder
 	if leaseLeftMs == replyHoldIsFull {
 		o.Fault, o.Err = wire.Permanent, wire.ErrTooManyParticipants
 	}

@@ -90,7 +90,7 @@ var rules = map[string]func(*scene){
 		sc.releaseWithMinHold("ax", time.Second).gives("held, changed to b")
 		sc.lives("lock 3000, queue 3000")
 		sc.wait(500 * time.Millisecond)
-		sc.equal(sc.acquire("cx").gives("cx enqueued").Retry, "501ms")
+		sc.equal(sc.acquire("cx").gives("cx enqueued").RetryAfter, "501ms")
 		sc.lives("lock 3000, queue 3000")
 		sc.wait(500 * time.Millisecond)
 		sc.acquire("cx").gives("cx enqueued, grant bx 3s")
@@ -206,7 +206,7 @@ var rules = map[string]func(*scene){
 	},
 	"slack moves a placeholder back": func(sc *scene) {
 		sc.acquire("ax/w").gives("ax wins 10s")
-		sc.acquire("b3", "b32").with(func(r *wire.Request) { r.Slack = time.Millisecond }).gives("b3 enqueued")
+		sc.acquire("b3", "b32").with(func(r *wire.Request) { r.PlaceholderSlack = time.Millisecond }).gives("b3 enqueued")
 		sc.acquire("c3").gives("c3 enqueued")
 		sc.release("ax").gives("held, grant b3 3s, grant c3 3s")
 	},
@@ -253,9 +253,9 @@ var rules = map[string]func(*scene){
 	},
 	"when to poll": func(sc *scene) {
 		sc.acquire("as/w").gives("as wins 10s")
-		sc.equal(sc.acquire("bx").gives("bx enqueued").Retry, "10.001s")
+		sc.equal(sc.acquire("bx").gives("bx enqueued").RetryAfter, "10.001s")
 		sc.wait(time.Second)
-		sc.equal(sc.acquire("cs").gives("cs enqueued").Retry, "2.001s")
+		sc.equal(sc.acquire("cs").gives("cs enqueued").RetryAfter, "2.001s")
 	},
 
 	"a renewal only extends": func(sc *scene) {
@@ -275,7 +275,7 @@ var rules = map[string]func(*scene){
 		sc.acquire("ax3").gives("ax3 enqueued")
 		sc.acquire("bx").gives("bx enqueued")
 		sc.wait(time.Second)
-		sc.equal(sc.extend(wire.RelayUpdate, "ax2:run=0a.1.10", time.Second).gives("9s left").Rival, "1s")
+		sc.equal(sc.extend(wire.RelayUpdate, "ax2:run=0a.1.10", time.Second).gives("9s left").OldestOtherWait, "1s")
 		sc.extend(wire.RelayUpdate, "ax1:run=0a.1.9", time.Minute).gives("1m0s left")
 		sc.extend(wire.RelayUpdate, "ax4:run=0a.4.11", time.Hour).gives("")
 		sc.has("ax2:run=0a.1.10 1m0s; ax3 bx")
@@ -305,7 +305,7 @@ var rules = map[string]func(*scene){
 		sc.release("ax2").gives("held, changed to b")
 		sc.acquire("cx/w").with(func(r *wire.Request) { r.LikelyFree = true }).gives("cx enqueued")
 		sc.acquire("dx/b").gives("")
-		sc.equal(sc.acquire("bx").gives("bx enqueued").Retry, "101ms")
+		sc.equal(sc.acquire("bx").gives("bx enqueued").RetryAfter, "101ms")
 		sc.wait(100 * time.Millisecond)
 		sc.acquire("bx").gives("bx wins 3s")
 	},

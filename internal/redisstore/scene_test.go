@@ -125,8 +125,8 @@ func (d draft) gives(want string) wire.Outcome {
 		}
 	}
 	add(o.Err != nil, "%v", o.Err)
-	add(o.Held && o.Left == 0, "held")
-	add(o.Left > 0, "%v left", o.Left)
+	add(o.Held && o.LeaseLeft == 0, "held")
+	add(o.LeaseLeft > 0, "%v left", o.LeaseLeft)
 	for _, g := range o.Grants {
 		add(true, "%s wins %v", g.Value, g.Lease)
 	}

@@ -86,10 +86,10 @@ func stepVerb(r *wire.Request) any {
 // stepOptions packs the numbers that most requests leave at 0 into one argument.
 func (s *Server) stepOptions(r *wire.Request) any {
 	turns := s.cfg.Turns
-	if r.MinHold <= 0 && r.Slack <= 0 && turns == (wire.Turns{}) {
+	if r.MinHold <= 0 && r.PlaceholderSlack <= 0 && turns == (wire.Turns{}) {
 		return noOptions
 	}
-	minHoldMs, placeholderSlackUs := wire.MillisecondsUp(r.MinHold), r.Slack.Microseconds()
+	minHoldMs, placeholderSlackUs := wire.MillisecondsUp(r.MinHold), r.PlaceholderSlack.Microseconds()
 	turnEveryMs, turnGapMs := turns.Every.Milliseconds(), turns.Gap.Milliseconds()
 	return fmt.Sprintf("%d %d %d %d", minHoldMs, placeholderSlackUs, turnEveryMs, turnGapMs)
 }
@@ -102,19 +102,19 @@ func (e *exchange) readStep(o *wire.Outcome) bool {
 		o.Held = true
 		return true
 	case val == replyPassedToSuccessor && len(r.Candidates) > 0:
-		o.Held, o.Surveyed = true, true
+		o.Held, o.QueueChecked = true, true
 		e.grantFirst(o, min(r.Candidates[0].TTL, r.TicketTTL.Truncate(time.Millisecond)))
 		return true
 	}
 
 	in := readList(e.call.Val())
 	subjectHeld, nextHolder, retryAfterMs := in.int(), in.string(), in.int()
-	o.Held, o.Holder, o.Retry = subjectHeld == 1, nextHolder, wire.RetryAfter(retryAfterMs)
+	o.Held, o.Holder, o.RetryAfter = subjectHeld == 1, nextHolder, wire.RetryAfter(retryAfterMs)
 	if enqueued, ok := in.candidate(r.Candidates); ok {
 		o.Enqueued = enqueued.Value
 	}
 	if endsInQueueSize := len(in.items) == 1; endsInQueueSize {
-		o.Crowd = int(in.int())
+		o.WaitingLockers = int(in.int())
 	}
 	for in.more() {
 		granted, ok := in.candidate(r.Candidates)

@@ -32,7 +32,7 @@ func (s *Server) Vote(r VoteRequest, done func(wire.Outcome)) {
 	s.startCall(c, done, func(o *wire.Outcome) {
 		in := readList(c.Val())
 		voted, holder, holderLeftMs := in.int(), in.string(), in.int()
-		o.Held, o.Holder, o.Retry = voted == 1, holder, wire.RetryAfter(holderLeftMs)
+		o.Held, o.Holder, o.RetryAfter = voted == 1, holder, wire.RetryAfter(holderLeftMs)
 	})
 }
 

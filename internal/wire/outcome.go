@@ -45,18 +45,18 @@ type Outcome struct {
 	// that an earlier copy may have been applied.
 	Resent bool
 
-	Held     bool          // Request.Value held the lock
-	Left     time.Duration // of its lease, after Extend or Swap
-	Grants   []Grant       // for those of the Line that hold the lock
-	Enqueued string        // the value whose ticket now stands in the queue
-	Holder   string        // who has the lock now
-	Retry    time.Duration // when the lock may come free with no message; 0 if unknown
-	Crowd    int           // about how many lockers wait, after a poll that was filed; 0 if unknown
+	Held           bool          // Request.Value held the lock
+	LeaseLeft      time.Duration // of its lease, after Extend or Swap
+	Grants         []Grant       // for those of the Line that hold the lock
+	Enqueued       string        // the value whose ticket now stands in the queue
+	Holder         string        // who has the lock now
+	RetryAfter     time.Duration // when the lock may come free with no message; 0 if unknown
+	WaitingLockers int           // about how many lockers wait, after a poll that was filed; 0 if unknown
 
-	// Surveyed says that Rival is known: how long the oldest ticket of another
+	// QueueChecked says that Rival is known: how long the oldest ticket of another
 	// locker had waited, or 0 if there was none.
-	Surveyed bool
-	Rival    time.Duration
+	QueueChecked    bool
+	OldestOtherWait time.Duration
 }
 
 // A Grant says that Value holds the lock for Lease, counted from Stamp.

@@ -83,8 +83,8 @@ type Request struct {
 	Candidates []Ticket
 	// TicketTTL is how long a ticket that this request files is good for.
 	TicketTTL time.Duration
-	// Slack moves back the placeholder that a limited ticket leaves when it is granted.
-	Slack time.Duration
+	// PlaceholderSlack moves back the placeholder that a limited ticket leaves when it is granted.
+	PlaceholderSlack time.Duration
 }
 
 // A Ticket is one waiter's request for the lock.

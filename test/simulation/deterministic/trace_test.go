@@ -57,7 +57,7 @@ func describe(o *wire.Outcome) string {
 	}
 	s.add(o.Enqueued != "", "filed=", o.Enqueued)
 	s.add(o.Holder != "", "holder=", o.Holder)
-	s.add(o.Rival != 0, "rival=", o.Rival)
+	s.add(o.OldestOtherWait != 0, "rival=", o.OldestOtherWait)
 	return s.String()
 }
 
