@@ -35,7 +35,7 @@ type lockerOptions struct {
 	ticketTTL       time.Duration
 	acks            int
 	ackTimeout      time.Duration
-	turns           wire.Turns
+	foreignTurns    wire.ForeignTurns
 	configureTLS    func(*tls.Config) error // for Open; only the command sets it
 	observers       []func(context.Context, Event)
 	logSampling     sampling
@@ -116,7 +116,7 @@ func WithReplicaAcks(n int, timeout time.Duration) Option {
 // polls, and set it in every process that locks the key. It is off by default, and a
 // quorum refuses it.
 func WithForeignTurns(every, gap time.Duration) Option {
-	return option(func(s *lockerOptions) { s.turns = wire.Turns{Every: every, Gap: gap} })
+	return option(func(s *lockerOptions) { s.foreignTurns = wire.ForeignTurns{Every: every, Gap: gap} })
 }
 
 func newLockerOptions(opts []Option) (lockerOptions, error) {
@@ -156,8 +156,8 @@ func (s *lockerOptions) check() error {
 		return invalidOption("replica acks need a count of 0 or more and a positive timeout, got %d and %v", s.acks, s.ackTimeout)
 	case !s.logSampling.valid() || !s.eventSampling.valid():
 		return invalidOption("a sample rate must be from 0 to 1")
-	case s.turns != wire.Turns{} && (s.turns.Gap < time.Millisecond || s.turns.Every < s.turns.Gap || s.turns.Every > maxLease):
-		return invalidOption("foreign turns need a gap of at least 1ms, and a period from that gap to a year, got %v every %v", s.turns.Gap, s.turns.Every)
+	case s.foreignTurns != wire.ForeignTurns{} && (s.foreignTurns.Gap < time.Millisecond || s.foreignTurns.Every < s.foreignTurns.Gap || s.foreignTurns.Every > maxLease):
+		return invalidOption("foreign turns need a gap of at least 1ms, and a period from that gap to a year, got %v every %v", s.foreignTurns.Gap, s.foreignTurns.Every)
 	case !s.defaults.plain() || s.defaults.limited || len(s.defaults.sharedNamespaces) > 0:
 		return invalidOption("WithShared, WithSharedNamespaces, WithLimit, WithFencing, WithMinHold, WithBarging and WithTakeover belong on a call or in With, not in New")
 	}

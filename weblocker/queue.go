@@ -70,7 +70,7 @@ func (c *call) join() {
 	joining := locktable.Call{
 		Caller: c, Options: &c.options.spec, Usage: c.use, Parent: c.group, Attempts: c.attempts, Key: c.name, Namespace: c.key.Namespace, Value: c.value,
 		Since: c.core.timeOf(c.start), Deadline: c.deadline, ContextEnd: wire.Never,
-		Nested: c.recursed && c.core.turns != wire.Turns{},
+		Nested: c.recursed && c.core.foreignTurns != wire.ForeignTurns{},
 	}
 	if end, ok := c.ctx.Deadline(); ok {
 		joining.ContextEnd = c.core.timeOf(end)

@@ -215,7 +215,7 @@ func (c *core) prepare(t *lockOptions) {
 		Mode: t.mode(), TTL: t.lease(), MaxWait: t.maxWait, MaxAttempts: t.maxAttempts, OutageLimit: t.outageLimit,
 		FirstBackoff: t.firstBackoff, MaxBackoff: t.maxBackoff, Jitter: t.jitter,
 		MaxHold: t.maxHold, MinHold: t.minHold, Slow: t.slow, Fenced: t.fenced, Barging: t.barging, Takeover: t.takeover,
-		Relay: t.relay && t.plain() && c.acks == 0 && c.backend != onQuorum && c.turns == wire.Turns{}, RelaySlack: t.relaySlack,
+		Relay: t.relay && t.plain() && c.acks == 0 && c.backend != onQuorum && c.foreignTurns == wire.ForeignTurns{}, RelaySlack: t.relaySlack,
 	}
 	if c.backend == inMemory {
 		t.spec.OutageLimit = 0 // memory has no outages

@@ -68,7 +68,7 @@ func (s *lockerOptions) unitMistakes(t *lockOptions) [12]unitMistake {
 		ttlOption.mistake(t.ttl), minHoldOption.mistake(t.minHold), autoRenewOption.mistake(t.maxHold),
 		maxWaitOption.mistake(t.maxWait), slowOption.mistake(t.slow), cmp.Or(backoffOption.mistake(t.firstBackoff), backoffOption.mistake(t.maxBackoff)),
 		commandTimeoutOption.mistake(s.commandTimeout), ticketTTLOption.mistake(s.ticketTTL), replicaAcksOption.mistake(s.ackTimeout),
-		outageLimitOption.mistake(t.outageLimit), relayOption.mistake(t.relaySlack), cmp.Or(foreignTurnsOption.mistake(s.turns.Every), foreignTurnsOption.mistake(s.turns.Gap)),
+		outageLimitOption.mistake(t.outageLimit), relayOption.mistake(t.relaySlack), cmp.Or(foreignTurnsOption.mistake(s.foreignTurns.Every), foreignTurnsOption.mistake(s.foreignTurns.Gap)),
 	}
 }
 

@@ -77,7 +77,7 @@ func start(b backend, opts []Option, open func(wire.StoreConfig) wire.Store) (*W
 func (c *core) start(open func(wire.StoreConfig) wire.Store) *WebLocker {
 	c.store = open(wire.StoreConfig{
 		Prefix: c.prefix, LockerID: c.signer.ID(), CommandTimeout: c.commandTimeout,
-		Acks: c.acks, AckTimeout: c.ackTimeout, Turns: c.turns, Now: c.now, Sink: c,
+		Acks: c.acks, AckTimeout: c.ackTimeout, ForeignTurns: c.foreignTurns, Now: c.now, Sink: c,
 	})
 	c.prepare(&c.defaults)
 	if c.prefix == "" && c.keyFunc == nil && c.backend != inMemory {
@@ -96,7 +96,7 @@ func newCore(b backend, opts []Option) (*core, error) {
 	if b == onQuorum && s.acks > 0 {
 		return nil, fmt.Errorf("%w: a quorum relies on its majority, not on replica acks", errors.ErrUnsupported)
 	}
-	if b == onQuorum && s.turns != (wire.Turns{}) {
+	if b == onQuorum && s.foreignTurns != (wire.ForeignTurns{}) {
 		return nil, fmt.Errorf("%w: a quorum has no foreign turns, and needs none: its keys are free between holders", errors.ErrUnsupported)
 	}
 	var id [12]byte

@@ -49,7 +49,7 @@ func (s *Store) micros(now wire.Time) memstore.Micros {
 func (s *Store) apply(r *wire.Request) wire.Outcome {
 	s.mu.Lock()
 	now := s.cfg.Now()
-	o, posts := s.locks.Apply(s.micros(now), memstore.Sender{Prefix: s.cfg.Prefix, Channel: s.channel, Turns: s.cfg.Turns, Sent: now}, r)
+	o, posts := s.locks.Apply(s.micros(now), memstore.Sender{Prefix: s.cfg.Prefix, Channel: s.channel, Turns: s.cfg.ForeignTurns, Sent: now}, r)
 	s.mu.Unlock()
 	for _, post := range posts {
 		s.cfg.Sink.Message(post.Message)

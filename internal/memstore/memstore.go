@@ -18,7 +18,7 @@ func (m Micros) millis() int64 { return int64(m) / 1000 }
 type Sender struct {
 	Prefix  string // of its channels
 	Channel string
-	Turns   wire.Turns
+	Turns   wire.ForeignTurns
 	// Sent is the sender's clock as the request left. A candidate has waited from its Since until then.
 	Sent wire.Time
 }
@@ -109,7 +109,7 @@ func (store *Store) Apply(now Micros, from Sender, r *wire.Request) (wire.Outcom
 	l := store.open(r.Key, now)
 	defer store.close(r.Key, l)
 	st := step{lock: l, from: from, request: r, nowUS: int64(now), now: now.millis(), outcome: wire.Outcome{Request: r}}
-	setNXWins := r.LikelyFree && !l.taken && from.Turns == wire.Turns{}
+	setNXWins := r.LikelyFree && !l.taken && from.Turns == wire.ForeignTurns{}
 	switch {
 	case r.Verb == wire.Probe: // memory is always writable
 	case r.Participant != nil && r.Verb != wire.Release:

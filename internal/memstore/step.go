@@ -35,7 +35,7 @@ func (s *step) apply() {
 	s.outcome.QueueChecked = r.Verb == wire.Release && !s.queue.exists()
 	someExpired := s.dropExpired()
 	s.removeSubject()
-	if s.from.Turns != (wire.Turns{}) {
+	if s.from.Turns != (wire.ForeignTurns{}) {
 		s.loadTurns()
 	}
 
@@ -271,7 +271,7 @@ func (s *step) finish(waiting []ticket) {
 			retry = ms
 		}
 	}
-	if s.from.Turns != (wire.Turns{}) {
+	if s.from.Turns != (wire.ForeignTurns{}) {
 		sooner(s.saveTurns())
 	}
 	if len(s.request.Candidates) == 0 {

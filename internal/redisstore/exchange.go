@@ -39,7 +39,7 @@ func (s *Server) firstForm(r *wire.Request) form {
 	switch {
 	case r.Participant != nil:
 		return asScript
-	case s.cfg.Turns != (wire.Turns{}): // a plain SET NX would take the lock during another client's turn
+	case s.cfg.ForeignTurns != (wire.ForeignTurns{}): // a plain SET NX would take the lock during another client's turn
 		return asScript
 	case r.LikelyFree:
 		return asSet

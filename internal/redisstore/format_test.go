@@ -226,7 +226,7 @@ func TestFormatOfTheProbeKey(t *testing.T) {
 
 func TestFormatOfTurns(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, addr string) {
-		p := newPeer(t, addr, func(c *wire.StoreConfig) { c.Turns = wire.Turns{Every: time.Hour, Gap: time.Minute} })
+		p := newPeer(t, addr, func(c *wire.StoreConfig) { c.ForeignTurns = wire.ForeignTurns{Every: time.Hour, Gap: time.Minute} })
 		p.acquire(wire.Exclusive, wire.FullLease)
 		p.matches(fmt.Sprint(p.HGetAll(p.Context(), pinnedQueue).Val()), `map\[turns:\d{13} 0\]`)
 		p.release(0)

@@ -48,7 +48,7 @@ func newHistory(seed uint64, stores *pair) *history {
 		// Clocks differ, so no two tickets are alike up to their send times. Those of months are past a float's precision.
 		a := &actor{locker: locker{id: fmt.Sprintf("%02x", i), born: wire.Time(time.Duration(200+i) * 24 * time.Hour)}}
 		if turns && h.chance(90) {
-			a.turns = wire.Turns{Every: 20 * time.Millisecond, Gap: 5 * time.Millisecond}
+			a.turns = wire.ForeignTurns{Every: 20 * time.Millisecond, Gap: 5 * time.Millisecond}
 		}
 		a.signer = wire.NewSigner("h", 1, a.id)
 		h.actors = append(h.actors, a)

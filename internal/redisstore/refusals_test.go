@@ -92,7 +92,7 @@ func TestAFullServerStillPassesALockOn(t *testing.T) {
 	whileFull(sc.releaseWithMinHold("ax3", time.Minute), "held")
 
 	sc = newScene(t, store)
-	sc.turns = wire.Turns{Every: time.Second, Gap: time.Millisecond}
+	sc.turns = wire.ForeignTurns{Every: time.Second, Gap: time.Millisecond}
 	sc.acquire("ax/w").gives("ax wins 10s")
 	whileFull(sc.release("ax"), "held")
 	store.full = true

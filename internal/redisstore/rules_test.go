@@ -297,7 +297,7 @@ var rules = map[string]func(*scene){
 		sc.has("bx 3s;")
 	},
 	"foreign turns": func(sc *scene) {
-		sc.turns = wire.Turns{Every: time.Second, Gap: 100 * time.Millisecond}
+		sc.turns = wire.ForeignTurns{Every: time.Second, Gap: 100 * time.Millisecond}
 		sc.acquire("ax/w").gives("ax wins 10s")
 		sc.release("ax", "ax2").gives("held, ax2 wins 3s")
 		sc.acquire("bx").gives("bx enqueued")
@@ -310,7 +310,7 @@ var rules = map[string]func(*scene){
 		sc.acquire("bx").gives("bx wins 3s")
 	},
 	"a takeover starts no gap": func(sc *scene) {
-		sc.turns = wire.Turns{Every: time.Second, Gap: 100 * time.Millisecond}
+		sc.turns = wire.ForeignTurns{Every: time.Second, Gap: 100 * time.Millisecond}
 		sc.acquire("ax/w").gives("ax wins 10s")
 		sc.acquire("bx").gives("bx enqueued")
 		sc.wait(time.Second)
@@ -319,7 +319,7 @@ var rules = map[string]func(*scene){
 		sc.takeOver("ax", "dx").gives("")
 	},
 	"flag n": func(sc *scene) {
-		sc.turns = wire.Turns{Every: time.Second, Gap: 100 * time.Millisecond}
+		sc.turns = wire.ForeignTurns{Every: time.Second, Gap: 100 * time.Millisecond}
 		sc.acquire("as/w").gives("as wins 10s")
 		sc.wait(time.Second)
 		sc.acquire("bs").gives("bs enqueued")

@@ -20,7 +20,7 @@ type scene struct {
 	*testing.T
 	store testStore
 	now   memstore.Micros
-	turns wire.Turns
+	turns wire.ForeignTurns
 	since map[string]wire.Time
 }
 

@@ -85,8 +85,8 @@ func stepVerb(r *wire.Request) any {
 
 // stepOptions packs the numbers that most requests leave at 0 into one argument.
 func (s *Server) stepOptions(r *wire.Request) any {
-	turns := s.cfg.Turns
-	if r.MinHold <= 0 && r.PlaceholderSlack <= 0 && turns == (wire.Turns{}) {
+	turns := s.cfg.ForeignTurns
+	if r.MinHold <= 0 && r.PlaceholderSlack <= 0 && turns == (wire.ForeignTurns{}) {
 		return noOptions
 	}
 	minHoldMs, placeholderSlackUs := wire.MillisecondsUp(r.MinHold), r.PlaceholderSlack.Microseconds()

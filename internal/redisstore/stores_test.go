@@ -35,7 +35,7 @@ const (
 // A locker is the sender of a request.
 type locker struct {
 	id    string
-	turns wire.Turns
+	turns wire.ForeignTurns
 	born  wire.Time // its clock at the epoch
 }
 
@@ -160,7 +160,7 @@ func (ss *scriptStore) look() (posts []memstore.Post) {
 func (ss *scriptStore) server(lk locker) *Server {
 	if ss.servers[lk] == nil {
 		server := New(ss.client, wire.StoreConfig{
-			Prefix: prefix, LockerID: lk.id, CommandTimeout: time.Minute, Turns: lk.turns, Now: func() wire.Time { return lk.clock(ss.now) },
+			Prefix: prefix, LockerID: lk.id, CommandTimeout: time.Minute, ForeignTurns: lk.turns, Now: func() wire.Time { return lk.clock(ss.now) },
 		})
 		ss.t.Cleanup(func() { server.Close(context.Background()) })
 		ss.servers[lk] = server

@@ -130,6 +130,6 @@ func (f Flags) String() string {
 	return string(word)
 }
 
-// Turns leave a busy lock free now and then, for clients that only poll with
+// ForeignTurns leave a busy lock free now and then, for clients that only poll with
 // SET NX. The zero value is off.
-type Turns struct{ Every, Gap time.Duration }
+type ForeignTurns struct{ Every, Gap time.Duration }

@@ -56,7 +56,7 @@ type StoreConfig struct {
 	CommandTimeout time.Duration
 	Acks           int // replicas that must have a whole lease; 0 is off
 	AckTimeout     time.Duration
-	Turns          Turns
+	ForeignTurns   ForeignTurns
 	Now            func() Time // the locker's clock
 	Sink           Sink
 }

@@ -68,7 +68,7 @@ func populate(seed uint64, s setting) *world {
 		MaxWaiters: oneOf(d, 6, 1024, 1024, 1024), MaxTotalWaiters: oneOf(d, 12, 4096, 4096, 4096), RequireFullLease: d.chance(0.1), Seed: seed,
 	}
 	if d.chance(0.1) {
-		s.turns = wire.Turns{Every: d.between(50*ms, time.Second), Gap: d.between(5*ms, 50*ms)}
+		s.turns = wire.ForeignTurns{Every: d.between(50*ms, time.Second), Gap: d.between(5*ms, 50*ms)}
 	}
 	w := newWorld(s)
 	p := &plan{dice: d, setting: &w.setting, slots: oneOf(d, 1, 2, 2, 3, 3, 5), keys: []string{"a", "b", "c"}[:oneOf(d, 1, 1, 2, 3)]}
@@ -218,7 +218,7 @@ func (p *plan) chooseMode(j *job) {
 		s.Mode = wire.Shared
 	case p.chance(p.limited):
 		s.Mode = oneOf[wire.Mode](p.dice, 2, 2, 2, 3, 12)
-	case p.chance(p.relay) && !p.config.RequireFullLease && p.turns == wire.Turns{}:
+	case p.chance(p.relay) && !p.config.RequireFullLease && p.turns == wire.ForeignTurns{}:
 		s.Relay, s.RelaySlack, s.Fenced, s.TTL = true, p.relaySlack, false, p.relayTTL
 		if s.MaxHold > 0 {
 			s.MaxHold = max(s.MaxHold, s.TTL)

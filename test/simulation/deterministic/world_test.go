@@ -24,7 +24,7 @@ const (
 // A setting is what holds for a whole run.
 type setting struct {
 	config   locktable.Config
-	turns    wire.Turns
+	turns    wire.ForeignTurns
 	trip     time.Duration // the longest round trip with no fault
 	maxTTL   time.Duration
 	drifting bool // the lockers' clocks run up to 1% fast or slow
