@@ -191,7 +191,7 @@ func (w nestedWait) report(d *Deadlock) {
 
 func (c *call) logDeadlock(d *Deadlock) {
 	c.core.log(c.ctx, slog.LevelWarn, "weblock: deadlock", append(keyAttrs(c.key),
-		slog.String("cycle", d.String()), slog.String("caller", c.site.Place(c.ctx)), slog.Bool("ended", c.options.failOnDeadlock))...)
+		slog.String("cycle", d.String()), slog.String("caller", c.site.Location(c.ctx)), slog.Bool("ended", c.options.failOnDeadlock))...)
 }
 
 // knownDeadlocks has the deadlocks that one inspection or listing has met, by lock.

@@ -43,7 +43,7 @@ func (c *call) logEvent(e Event) {
 	}
 	if e.warning() {
 		level = slog.LevelWarn
-		attrs = append(attrs, slog.String("caller", c.site.Place(c.ctx)))
+		attrs = append(attrs, slog.String("caller", c.site.Location(c.ctx)))
 		switch e.Kind {
 		case EventSlow:
 			message = "weblock: slow holder"

@@ -37,7 +37,7 @@ func (l *WebLocker) Snapshot() []QueueInfo {
 		if h.TTL = e.validity; h.TTL == 0 {
 			q.Waiters = append(q.Waiters, Waiter{Caller: h.Caller, Waited: e.elapsed})
 		} else {
-			q.Holders = append(q.Holders, LocalHolder{Holder: h, Held: e.elapsed, Slow: e.slow, Place: e.call.site.Place(e.call.ctx)})
+			q.Holders = append(q.Holders, LocalHolder{Holder: h, Held: e.elapsed, Slow: e.slow, Place: e.call.site.Location(e.call.ctx)})
 		}
 	}
 	for _, q := range queues {

@@ -235,7 +235,7 @@ func (s *census) drafts() []notes.Draft {
 	for i, k := range s.keys {
 		for j, holder := range k.holders {
 			if h := &k.Holds[j]; len(h.Waits) > 0 {
-				h.Place = holder.site.Place(holder.ctx)
+				h.Place = holder.site.Location(holder.ctx)
 			}
 		}
 		drafts[i] = k.Draft

@@ -27,9 +27,9 @@ func WithRoute(ctx context.Context, route Site) context.Context {
 	return context.WithValue(ctx, routeKey{}, route)
 }
 
-// Place returns file:line for a call made at s with ctx. The middleware's own
+// Location returns file:line for a call made at s with ctx. The middleware's own
 // line would be the same for every route, so the route's stands in for it.
-func (s Site) Place(ctx context.Context) string {
+func (s Site) Location(ctx context.Context) string {
 	frame := s.frame()
 	if route, ok := ctx.Value(routeKey{}).(Site); ok && strings.HasPrefix(frame.Function, middlewarePackage) {
 		frame = route.frame()
