@@ -12,7 +12,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/weblock/weblock/internal/hotkeys"
+	"github.com/weblock/weblock/internal/contention/hotkeys"
 	"github.com/weblock/weblock/internal/peek"
 	"github.com/weblock/weblock/internal/wire"
 	"github.com/weblock/weblock/weblocker"

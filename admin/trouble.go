@@ -3,7 +3,7 @@ package admin
 import (
 	"slices"
 
-	"github.com/weblock/weblock/internal/hotkeys"
+	"github.com/weblock/weblock/internal/contention/hotkeys"
 	"github.com/weblock/weblock/weblocker"
 )
 

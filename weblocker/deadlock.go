@@ -10,9 +10,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weblock/weblock/internal/deadlock"
+	"github.com/weblock/weblock/internal/contention/deadlock"
+	"github.com/weblock/weblock/internal/contention/reports"
 	"github.com/weblock/weblock/internal/locktable"
-	"github.com/weblock/weblock/internal/notes"
 	"github.com/weblock/weblock/internal/throttle"
 	"github.com/weblock/weblock/internal/wire"
 )
@@ -141,19 +141,19 @@ func (c *core) searchFrom(waits []nestedWait) {
 }
 
 func (c *core) explore(ctx context.Context, names []string) deadlock.Graph {
-	return deadlock.Explore(names, func(names []string) []*notes.Lock {
-		locks := make([]*notes.Lock, len(names))
+	return deadlock.Explore(names, func(names []string) []*reports.Lock {
+		locks := make([]*reports.Lock, len(names))
 		for from := 0; from < len(names); from += inspectAtOnce {
 			var wg sync.WaitGroup
 			for i := from; i < min(from+inspectAtOnce, len(names)); i++ {
 				wg.Go(func() {
 					if state, err := c.store.Inspect(ctx, names[i], wire.AnyServer); err == nil {
-						locks[i] = notes.Read(state, time.Now())
+						locks[i] = reports.Read(state, time.Now())
 					}
 				})
 			}
 			wg.Wait()
-			if !slices.ContainsFunc(locks, func(l *notes.Lock) bool { return l != nil }) {
+			if !slices.ContainsFunc(locks, func(l *reports.Lock) bool { return l != nil }) {
 				break // the store is failing
 			}
 		}
@@ -199,7 +199,7 @@ type knownDeadlocks map[string]*Deadlock
 
 // of returns the deadlock that a lock is in, or nil. It reads other locks only if a
 // holder's own locker has found one, so it shows no cycle that has not been confirmed.
-func (known knownDeadlocks) of(ctx context.Context, c *core, name string, lock *notes.Lock) *Deadlock {
+func (known knownDeadlocks) of(ctx context.Context, c *core, name string, lock *reports.Lock) *Deadlock {
 	if known[name] != nil || lock == nil || !lock.Deadlocked() {
 		return known[name]
 	}

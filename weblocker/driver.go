@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/weblock/weblock/internal/locktable"
-	"github.com/weblock/weblock/internal/redisurl"
+	"github.com/weblock/weblock/internal/store/redis/redisurl"
 	"github.com/weblock/weblock/internal/wire"
 )
 

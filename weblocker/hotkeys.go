@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/weblock/weblock/internal/backport"
-	"github.com/weblock/weblock/internal/hotkeys"
+	"github.com/weblock/weblock/internal/contention/hotkeys"
 	"github.com/weblock/weblock/internal/wire"
 )
 

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weblock/weblock/internal/notes"
+	"github.com/weblock/weblock/internal/contention/reports"
 	"github.com/weblock/weblock/internal/wire"
 )
 
@@ -54,7 +54,7 @@ func (l *WebLocker) lookUp(ctx context.Context, key Key, from wire.Source) (Lock
 	return info, err
 }
 
-func (c *core) inspect(ctx context.Context, t target, from wire.Source) (LockInfo, *notes.Lock, error) {
+func (c *core) inspect(ctx context.Context, t target, from wire.Source) (LockInfo, *reports.Lock, error) {
 	info := LockInfo{Key: t.Key}
 	if err := ctx.Err(); err != nil {
 		return info, nil, err
@@ -63,7 +63,7 @@ func (c *core) inspect(ctx context.Context, t target, from wire.Source) (LockInf
 	if err != nil {
 		return info, nil, storeError(ctx, err)
 	}
-	lock := notes.Read(state, time.Now())
+	lock := reports.Read(state, time.Now())
 	c.mu.Lock()
 	_, info.WaitingHere = c.table.Room(t.name)
 	c.mu.Unlock()
@@ -133,7 +133,7 @@ func (c *core) list(ctx context.Context, namespace string, yield func(LockInfo) 
 var errListStopped = errors.New("the loop has ended")
 
 func (c *core) inspectAll(ctx context.Context, names []string, deadlocks knownDeadlocks) ([]LockInfo, error) {
-	infos, locks, errs := make([]LockInfo, len(names)), make([]*notes.Lock, len(names)), make([]error, len(names))
+	infos, locks, errs := make([]LockInfo, len(names)), make([]*reports.Lock, len(names)), make([]error, len(names))
 	var wg sync.WaitGroup
 	for i, name := range names {
 		if key, ok := c.keyOf(name); ok { // not a helper key

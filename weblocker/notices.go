@@ -4,7 +4,7 @@ import (
 	"context"
 	"log/slog"
 
-	"github.com/weblock/weblock/internal/batch"
+	"github.com/weblock/weblock/internal/store/redis/batch"
 )
 
 // maxNotices wait for the log handler. Past that, new ones are dropped.

@@ -6,9 +6,9 @@ import (
 	"log/slog"
 	"strings"
 
-	"github.com/weblock/weblock/internal/quorum"
-	"github.com/weblock/weblock/internal/redisurl"
-	"github.com/weblock/weblock/internal/urlstore"
+	"github.com/weblock/weblock/internal/store/quorum"
+	"github.com/weblock/weblock/internal/store/redis/redisurl"
+	"github.com/weblock/weblock/internal/store/redis/urlstore"
 	"github.com/weblock/weblock/internal/wire"
 )
 

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/weblock/weblock/internal/batch"
 	"github.com/weblock/weblock/internal/locktable"
+	"github.com/weblock/weblock/internal/store/redis/batch"
 	"github.com/weblock/weblock/internal/wire"
 )
 

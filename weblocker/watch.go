@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/weblock/weblock/internal/hotkeys"
+	"github.com/weblock/weblock/internal/contention/hotkeys"
+	"github.com/weblock/weblock/internal/contention/reports"
 	"github.com/weblock/weblock/internal/locktable"
-	"github.com/weblock/weblock/internal/notes"
 	"github.com/weblock/weblock/internal/wire"
 )
 
@@ -22,7 +22,7 @@ type watch struct {
 	state     watchState
 	timer     *time.Timer
 	contended map[string]wire.Time // since when, by key
-	writer    notes.Writer
+	writer    reports.Writer
 	search    search
 	ranking   hotkeys.Ranking
 	alarms    hotkeys.Alarms
@@ -52,7 +52,7 @@ func (c *call) contendLocked(now wire.Time) {
 
 func (c *core) startRoundsLocked() {
 	if w := &c.watch; w.state == watchIdle {
-		w.state, w.timer = watchRunning, time.AfterFunc(notes.Interval, c.round)
+		w.state, w.timer = watchRunning, time.AfterFunc(reports.Interval, c.round)
 	}
 }
 
@@ -69,7 +69,7 @@ func (c *core) stopRounds() {
 	c.writeNotes(writes)
 }
 
-func (c *core) writeNotes(writes []notes.Write) {
+func (c *core) writeNotes(writes []reports.Write) {
 	for _, w := range writes {
 		c.store.WriteReport(w.Name, w.Text)
 	}
@@ -104,32 +104,32 @@ func (c *core) nextRound() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.watch.state == watchRunning {
-		c.watch.timer.Reset(notes.Interval)
+		c.watch.timer.Reset(reports.Interval)
 	}
 }
 
 // A census is one round's copy of the contended keys.
 type census struct {
-	keys             []keyCensus            // those that are worth a note
-	nested           []nestedWait           // the waits that have lasted a round, under a context that holds a lock
-	awaitedElsewhere map[string]bool        // the locks that the last search found a holder waiting for
-	waits            map[*call][]notes.Wait // the same, by each holder that they keep waiting
+	keys             []keyCensus              // those that are worth a note
+	nested           []nestedWait             // the waits that have lasted a round, under a context that holds a lock
+	awaitedElsewhere map[string]bool          // the locks that the last search found a holder waiting for
+	waits            map[*call][]reports.Wait // the same, by each holder that they keep waiting
 }
 
 type keyCensus struct {
-	notes.Draft
+	reports.Draft
 	holders []*call // one for each of the Holds
 }
 
 func (c *core) takeCensus() *census {
-	s := &census{waits: make(map[*call][]notes.Wait)}
+	s := &census{waits: make(map[*call][]reports.Wait)}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s.awaitedElsewhere = c.watch.search.awaited
 	// Waits come first, since they make the keys that their contexts hold worth a note.
 	c.eachContendedLocked(func(name string, now wire.Time) {
 		for w := range c.table.Callers(name) {
-			if w.State().Waiting() && now.Sub(w.Call().Since) >= notes.Interval {
+			if w.State().Waiting() && now.Sub(w.Call().Since) >= reports.Interval {
 				s.addWaitLocked(w)
 			}
 		}
@@ -141,7 +141,7 @@ func (c *core) takeCensus() *census {
 		switch k, worthNote := s.copyKeyLocked(c.table, name); {
 		case c.backend == onQuorum || !worthNote && k.Waiters == 0:
 			delete(c.watch.contended, name)
-		case worthNote || now.Sub(c.watch.contended[name]) >= notes.Interval:
+		case worthNote || now.Sub(c.watch.contended[name]) >= reports.Interval:
 			s.keys = append(s.keys, k)
 		}
 	})
@@ -166,9 +166,9 @@ func (s *census) addWaitLocked(w *locktable.Waiter) {
 	if c.outer == nil || c.core.backend == onQuorum {
 		return
 	}
-	wait := notes.Wait{
+	wait := reports.Wait{
 		Count: c.count, Asked: c.start.UnixMilli(), Mode: c.options.spec.Mode, Fails: c.options.failOnDeadlock,
-		Deadlocked: c.deadlock.Load() != nil, Key: notes.Key{Name: c.name, Namespace: c.key.Namespace, ID: c.key.ID},
+		Deadlocked: c.deadlock.Load() != nil, Key: reports.Key{Name: c.name, Namespace: c.key.Namespace, ID: c.key.ID},
 	}
 	nested := false
 	for k := range outwards(c.outer) {
@@ -197,8 +197,8 @@ func (s *census) copyKeyLocked(table *locktable.Table, name string) (k keyCensus
 			k.Waiters, k.First = k.Waiters+1, min(cmp.Or(k.First, c.count), c.count)
 		case w.State() == locktable.Holding:
 			began, waits := w.Hold().Began, s.waits[c]
-			k.Holds, k.holders = append(k.Holds, notes.Hold{Count: c.count, Began: began, Waits: waits}), append(k.holders, c)
-			worthNote = worthNote || len(waits) > 0 || began.Sub(w.Call().Since) >= notes.Interval
+			k.Holds, k.holders = append(k.Holds, reports.Hold{Count: c.count, Began: began, Waits: waits}), append(k.holders, c)
+			worthNote = worthNote || len(waits) > 0 || began.Sub(w.Call().Since) >= reports.Interval
 		}
 	}
 	return k, worthNote
@@ -230,8 +230,8 @@ func (s *census) markSuspects() {
 }
 
 // drafts adds what is too slow to work out under the mutex.
-func (s *census) drafts() []notes.Draft {
-	drafts := make([]notes.Draft, len(s.keys))
+func (s *census) drafts() []reports.Draft {
+	drafts := make([]reports.Draft, len(s.keys))
 	for i, k := range s.keys {
 		for j, holder := range k.holders {
 			if h := &k.Holds[j]; len(h.Waits) > 0 {
@@ -240,5 +240,5 @@ func (s *census) drafts() []notes.Draft {
 		}
 		drafts[i] = k.Draft
 	}
-	return notes.MostUseful(drafts)
+	return reports.MostUseful(drafts)
 }

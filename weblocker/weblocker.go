@@ -12,11 +12,11 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/weblock/weblock/internal/batch"
-	"github.com/weblock/weblock/internal/localstore"
 	"github.com/weblock/weblock/internal/locktable"
-	"github.com/weblock/weblock/internal/quorum"
-	"github.com/weblock/weblock/internal/redisstore"
+	"github.com/weblock/weblock/internal/store/memory"
+	"github.com/weblock/weblock/internal/store/quorum"
+	redisstore "github.com/weblock/weblock/internal/store/redis"
+	"github.com/weblock/weblock/internal/store/redis/batch"
 	"github.com/weblock/weblock/internal/wire"
 )
 
@@ -63,7 +63,7 @@ func NewQuorum(clients []redis.UniversalClient, opts ...Option) (*WebLocker, err
 // but excludes only its own callers: two local lockers know nothing of each other.
 // [WithReplicaAcks] has no effect on it.
 func NewLocal(opts ...Option) (*WebLocker, error) {
-	return start(inMemory, opts, func(cfg wire.StoreConfig) wire.Store { return localstore.New(cfg) })
+	return start(inMemory, opts, func(cfg wire.StoreConfig) wire.Store { return memory.New(cfg) })
 }
 
 func start(b backend, opts []Option, open func(wire.StoreConfig) wire.Store) (*WebLocker, error) {

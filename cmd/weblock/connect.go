@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/weblock/weblock/internal/peek"
-	"github.com/weblock/weblock/internal/redisurl"
+	"github.com/weblock/weblock/internal/store/redis/redisurl"
 	"github.com/weblock/weblock/weblocker"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/weblock/weblock/internal/notes"
+	"github.com/weblock/weblock/internal/contention/reports"
 	"github.com/weblock/weblock/internal/wire"
 	"github.com/weblock/weblock/weblocker"
 )
@@ -50,7 +50,7 @@ func writeQueue(w io.Writer, lock weblocker.LockInfo) {
 	for i, waiter := range lock.Waiters {
 		behind[i] = waiter.Behind
 	}
-	placed := notes.Placed(behind, lock.Waiting, lock.AtLeast)
+	placed := reports.Placed(behind, lock.Waiting, lock.AtLeast)
 	for i, waiter := range lock.Waiters {
 		position, who := "-", callerText(waiter.Caller)
 		if i < placed {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/weblock/weblock/internal/redisurl"
+	"github.com/weblock/weblock/internal/store/redis/redisurl"
 	"github.com/weblock/weblock/weblocker"
 )
 

@@ -144,7 +144,7 @@ func TestDoctorProbesEveryCommandOfTheScripts(t *testing.T) {
 	for _, p := range slices.Concat(e.lockProbes(), e.groupProbes()) {
 		probed[fmt.Sprint(p[0])] = true
 	}
-	scripts, _ := filepath.Glob("../../internal/redisstore/lua/*.lua")
+	scripts, _ := filepath.Glob("../../internal/store/redis/lua/*.lua")
 	if len(scripts) == 0 {
 		t.Fatal("found no script")
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/weblock/weblock/internal/redisurl"
+	"github.com/weblock/weblock/internal/store/redis/redisurl"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"syscall"
 
 	"github.com/weblock/weblock/internal/backport"
-	"github.com/weblock/weblock/internal/redisurl"
+	"github.com/weblock/weblock/internal/store/redis/redisurl"
 	"github.com/weblock/weblock/weblocker"
 )
 

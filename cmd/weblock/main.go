@@ -13,7 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weblock/weblock/internal/backport"
-	"github.com/weblock/weblock/internal/redisurl"
+	"github.com/weblock/weblock/internal/store/redis/redisurl"
 )
 
 // An app is one invocation: what was asked, and where to report.

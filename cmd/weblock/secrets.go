@@ -3,7 +3,7 @@ package main
 import (
 	"regexp"
 
-	"github.com/weblock/weblock/internal/redisurl"
+	"github.com/weblock/weblock/internal/store/redis/redisurl"
 )
 
 // secrets are the passwords that the program was given.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weblock/weblock/internal/memstore"
+	"github.com/weblock/weblock/internal/store/memory/memstore"
 	"github.com/weblock/weblock/internal/wire"
 )
 

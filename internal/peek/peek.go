@@ -4,7 +4,7 @@ package peek
 import (
 	"crypto/tls"
 
-	"github.com/weblock/weblock/internal/hotkeys"
+	"github.com/weblock/weblock/internal/contention/hotkeys"
 )
 
 // A Locker answers for one *weblocker.WebLocker. It changes nothing, and never asks Redis.

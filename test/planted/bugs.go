@@ -1,6 +1,7 @@
 package main
 
 import (
+	"path"
 	"slices"
 	"strings"
 )
@@ -8,7 +9,7 @@ import (
 func allBugs() []bug { return slices.Concat(scriptBugs, modelBugs, quorumBugs, clientBugs, driverBugs) }
 
 const (
-	stores     = "./internal/redisstore"
+	stores     = "./internal/store/redis"
 	simulation = "./test/simulation/deterministic"
 )
 
@@ -35,13 +36,13 @@ func migrated(name string) test {
 func scenario(name string) test { return test{"./internal/locktable", "TestScenarios/" + name} }
 
 func inLua(name, file, old, edited string, caughtBy ...test) bug {
-	return bug{"lua: " + name, "internal/redisstore/lua/" + file + ".lua", old, edited, caughtBy}
+	return bug{"lua: " + name, "internal/store/redis/lua/" + file + ".lua", old, edited, caughtBy}
 }
 
 func inGo(pkg string) func(name, file, old, edited string, caughtBy ...test) bug {
 	return func(name, file, old, edited string, caughtBy ...test) bug {
-		return bug{pkg + ": " + name, "internal/" + pkg + "/" + file + ".go", old, edited, caughtBy}
+		return bug{path.Base(pkg) + ": " + name, "internal/" + pkg + "/" + file + ".go", old, edited, caughtBy}
 	}
 }
 
-var inModel, inTable, inWire, inStore = inGo("memstore"), inGo("locktable"), inGo("wire"), inGo("redisstore")
+var inModel, inTable, inWire, inStore = inGo("store/memory/memstore"), inGo("locktable"), inGo("wire"), inGo("store/redis")

@@ -11,12 +11,12 @@ import (
 	"strings"
 )
 
-const luaDir = "internal/redisstore/lua"
+const luaDir = "internal/store/redis/lua"
 
 // luaFromDisk makes the store read its scripts from $PLANTED, so that one test
 // program serves for every bug in the Lua. Building takes far longer than testing.
 var luaFromDisk = bug{
-	file: "internal/redisstore/scripts.go",
+	file: "internal/store/redis/scripts.go",
 	old:  "//go:embed lua/*.lua\nvar luaFiles embed.FS",
 	new:  `var luaFiles = os.DirFS(os.Getenv("PLANTED")).(fs.ReadFileFS)`,
 }

@@ -1,8 +1,8 @@
 package main
 
-var inQuorum = inGo("quorum")
+var inQuorum = inGo("store/quorum")
 
-func quorumTest(name string) test { return test{"./internal/quorum", name} }
+func quorumTest(name string) test { return test{"./internal/store/quorum", name} }
 
 // quorumBugs each take out one of the rules in the opening comment of the quorum's package.
 var quorumBugs = []bug{

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/weblock/weblock/internal/locktable"
-	"github.com/weblock/weblock/internal/memstore"
+	"github.com/weblock/weblock/internal/store/memory/memstore"
 	"github.com/weblock/weblock/internal/wire"
 )
 

@@ -1,0 +1,94 @@
+package reports
+
+import (
+	"fmt"
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/weblock/weblock/internal/wire"
+)
+
+// Releases read each other's notes, so the literal here may never change.
+func TestFormatOfText(t *testing.T) {
+	const text = "q,3,7 h,5,1500,%2Fsrc%2Fa+b.go%3A9 w,6,1700000000000,0,fd,lock%3Adoc%3A%2C%FF,doc,%2C%FF h,4,0,"
+	now := wire.Time(time.Minute)
+	wait := Wait{Count: 6, Asked: 1700000000000, Mode: wire.Shared, Fails: true, Deadlocked: true, Key: Key{"lock:doc:,\xff", "doc", ",\xff"}}
+	n := Report{Waiters: 3, First: 7, Holds: []Hold{{5, now.Add(-1500 * time.Millisecond), "/src/a b.go:9", []Wait{wait}}, {Count: 4, Began: now}}}
+	if got := n.Text(now); got != text {
+		t.Errorf("got %s", got)
+	}
+	if got, ok := Parse(text+",novelty x,1,%", now); !ok || !reflect.DeepEqual(got, n) {
+		t.Errorf("got %+v, %v", got, ok)
+	}
+	for _, bad := range []string{"", "kept", "q,-1,0", "q,99999999999,0", "q,1,1 h,1", "q,1,1 h,1,1,%"} {
+		if got, ok := Parse(bad, now); ok {
+			t.Errorf("%q gave %+v", bad, got)
+		}
+	}
+}
+
+func TestTextIsBounded(t *testing.T) {
+	n := Report{Holds: make([]Hold, 50_000)}
+	n.Holds[49_999] = Hold{Count: 1, Waits: make([]Wait, 1)}
+	text := n.Text(0)
+	if got, ok := Parse(text, 0); !ok || len(text) > maxText+100 || !got.hasWaits() {
+		t.Errorf("%d bytes; readable: %v; with the wait: %v", len(text), ok, got.hasWaits())
+	}
+}
+
+func TestWriterKeepsUpWithinItsRate(t *testing.T) {
+	var w Writer
+	stored, now := make(map[string]wire.Time), wire.Time(0)
+	round := func(drafts []Draft) {
+		now = now.Add(Interval)
+		writes := w.Plan(now, MostUseful(drafts))
+		if len(writes) > maxWrites {
+			t.Fatalf("%d writes in a round", len(writes))
+		}
+		for _, write := range writes {
+			if stored[write.Name] = now; write.Text == "" {
+				delete(stored, write.Name)
+			}
+		}
+	}
+	for i := range 12 {
+		drafts := make([]Draft, 3000)
+		for key := range drafts {
+			drafts[key] = Draft{Name: fmt.Sprint(key), Report: Report{Waiters: 1 + i%2*3 + i%3, First: uint64(key + 1)}} // all of them change
+		}
+		drafts[2998].Waiters, drafts[2999].Holds = 100+i, []Hold{{Waits: make([]Wait, 1)}}
+		round(drafts)
+		for name, at := range stored {
+			if now.Sub(at) > 1500*time.Millisecond {
+				t.Fatalf("the note of %s is %v old", name, now.Sub(at))
+			}
+		}
+	}
+	if len(stored) != maxReports || stored["2998"] == 0 || stored["2999"] == 0 {
+		t.Errorf("%d notes; the long queue's at %v, and the wait's at %v", len(stored), stored["2998"], stored["2999"])
+	}
+	for range maxReports / maxWrites {
+		round(nil)
+	}
+	if len(stored) > 0 || !w.Idle() {
+		t.Errorf("%d notes are left", len(stored))
+	}
+}
+
+func TestPlaced(t *testing.T) {
+	for _, c := range []struct {
+		behind        []int
+		waiting, want int
+		minimum       bool
+	}{
+		{[]int{0, 0, 0}, 3, 3, false},
+		{[]int{0, 2, 0}, 5, 2, false},
+		{[]int{0, 0}, 3, 0, false},
+		{[]int{0, 0}, 2, 0, true},
+	} {
+		if got := Placed(c.behind, c.waiting, c.minimum); got != c.want {
+			t.Errorf("%+v gave %d", c, got)
+		}
+	}
+}

@@ -1,0 +1,136 @@
+package reports
+
+import (
+	"slices"
+	"time"
+
+	"github.com/weblock/weblock/internal/wire"
+)
+
+// A Lock is a lock as the store has it, joined with the notes that still count:
+// those of the lockers that hold it or have a ticket for it.
+type Lock struct {
+	Holders []Holder // as in the State
+	Tickets []Ticket // as in the State, and so in the order of service
+
+	queues map[string]queue // by locker
+	whole  bool             // the store could read all that it has of the lock
+}
+
+// A Holder is one of a lock's holders.
+type Holder struct {
+	wire.Signature // zero, but for its Mode, if it is another client's
+	Value          string
+	Since          time.Time // when its hold began, or zero if that is not known
+	Place          string
+	Waits          []Wait
+	Written        int64 // which version of its locker's note this comes from
+}
+
+// A Ticket is the first waiter of one locker.
+type Ticket struct{ wire.Signature }
+
+// A queue is the waiters of one locker.
+type queue struct {
+	length int
+	exact  bool // or there may be more
+}
+
+// Read interprets a state that the store gave at now.
+func Read(s wire.State, now time.Time) *Lock {
+	l := &Lock{queues: make(map[string]queue), whole: s.HasReports}
+	notes := parseAll(s.Reports)
+	for _, e := range s.Holders {
+		h := Holder{Signature: signatureOf(e.Value), Value: e.Value}
+		n := notes[h.LockerID]
+		l.queues[h.LockerID] = queue{n.Waiters, wire.WritesReports(h.LockerID)}
+		if s.HasReports && wire.WritesReports(h.LockerID) && !h.InMinHold {
+			n.describe(&h, now)
+		}
+		l.Holders = append(l.Holders, h)
+	}
+	for _, e := range s.Waiters {
+		t := Ticket{signatureOf(e.Value)}
+		n := notes[t.LockerID]
+		l.queues[t.LockerID] = queue{max(n.Waiters, 1), n.Waiters > 0}
+		l.Tickets = append(l.Tickets, t)
+	}
+	return l
+}
+
+func signatureOf(value string) wire.Signature {
+	if sig, ok := wire.ParseValue(value); ok {
+		return sig
+	}
+	return wire.Signature{Mode: wire.Exclusive}
+}
+
+// A stored note has its times counted from when it was read, which is 0.
+type stored struct {
+	Report
+	version wire.Report
+	byCount map[uint64]*Hold
+}
+
+func parseAll(all []wire.Report) map[string]stored {
+	notes := make(map[string]stored, len(all))
+	for _, raw := range all {
+		if n, ok := Parse(raw.Text, wire.Time(-raw.Age)); ok {
+			s := stored{n, raw, make(map[uint64]*Hold, len(n.Holds))}
+			for i := range n.Holds {
+				s.byCount[n.Holds[i].Count] = &n.Holds[i]
+			}
+			notes[raw.LockerID] = s
+		}
+	}
+	return notes
+}
+
+func (n *stored) describe(h *Holder, now time.Time) {
+	switch hold := n.byCount[h.Count]; {
+	case hold != nil:
+		h.Since, h.Place, h.Waits, h.Written = now.Add(time.Duration(hold.Began)), hold.Place, hold.Waits, n.version.Written
+	case n.First != 0 && h.Count >= n.First: // it was still waiting when its locker last looked
+		h.Since = now.Add(-min(n.version.Age, Interval))
+	default: // a holder that had to wait would have a note
+		h.Since = h.Asked
+	}
+}
+
+// Deadlocked reports whether a holder's locker has found it in a deadlock.
+func (l *Lock) Deadlocked() bool {
+	return slices.ContainsFunc(l.Holders, func(h Holder) bool {
+		return slices.ContainsFunc(h.Waits, func(w Wait) bool { return w.Deadlocked })
+	})
+}
+
+// Correct replaces what the store says of one locker's queue by its true length.
+func (l *Lock) Correct(lockerID string, waiters int) { l.queues[lockerID] = queue{waiters, true} }
+
+// Waiting returns how many callers wait, in all lockers, and whether that is only a minimum.
+func (l *Lock) Waiting() (n int, minimum bool) {
+	minimum = !l.whole
+	for _, q := range l.queues {
+		n, minimum = n+q.length, minimum || !q.exact
+	}
+	return n, minimum
+}
+
+// Behind returns how many are known to wait behind a ticket, in its own locker.
+func (l *Lock) Behind(t Ticket) int { return max(l.queues[t.LockerID].length-1, 0) }
+
+// Placed returns how many of some waiters, from the first, have a certain position.
+// They are in the order of service, and behind has how many unlisted waiters follow
+// each in its own locker. Any of those may be ahead of the next that is listed.
+func Placed(behind []int, waiting int, minimum bool) int {
+	placed := len(behind)
+	for i, n := range behind {
+		if waiting -= 1 + n; n > 0 {
+			placed = min(placed, i+1)
+		}
+	}
+	if minimum || waiting != 0 { // some wait with no ticket, and may be ahead of all
+		return 0
+	}
+	return placed
+}
