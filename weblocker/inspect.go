@@ -65,7 +65,7 @@ func (c *core) inspect(ctx context.Context, t target, from wire.Source) (LockInf
 	}
 	lock := reports.Read(state, time.Now())
 	c.mu.Lock()
-	_, info.WaitingHere = c.table.Room(t.name)
+	info.WaitingHere = c.table.QueueLength(t.name)
 	c.mu.Unlock()
 	lock.Correct(c.signer.ID(), info.WaitingHere)
 	info.Waiting, info.AtLeast = lock.Waiting()

@@ -32,8 +32,7 @@ func (l *peeked) QueueFull(namespace, id string) bool {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	reason, _ := c.table.Room(t.name)
-	return reason != locktable.OK
+	return c.table.CheckCapacity(t.name) != locktable.OK
 }
 
 func (l *peeked) ChoseReentry() bool { return l.defaults.reentry != ReentryWait }

@@ -78,13 +78,12 @@ func (c *call) join() {
 	if c.options.outageLimit > 0 {
 		joining.Shard = c.core.store.Shard(c.name)
 	}
+	if token := c.hold.token; token.text != nil {
+		joining.Resume = &locktable.HoldRef{Digest: token.digest(), ParticipantID: c.core.signer.ParticipantID(c.count), Fence: token.fence}
+	}
 	w := locktable.NewWaiter(joining)
 	c.core.mu.Lock()
 	c.waiter = w
-	if c.hold.token.text != nil {
-		c.core.stepAndUnlock(c.resumption())
-		return
-	}
 	c.core.stepAndUnlock(locktable.Join{Waiter: w})
 }
 

@@ -198,12 +198,6 @@ func (l *WebLocker) Resume(ctx context.Context, namespace, id, token string, opt
 	return c.wait()
 }
 
-// resumption is the input with which a call that has a token enters the table.
-func (c *call) resumption() locktable.Resume {
-	token := c.hold.token
-	return locktable.Resume{Waiter: c.waiter, Digest: token.digest(), ParticipantID: c.core.signer.ParticipantID(c.count), Fence: token.fence}
-}
-
 // checkTokens refuses the locks that cannot have parties.
 func (c *core) checkTokens(t *lockOptions) error {
 	switch {

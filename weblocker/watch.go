@@ -128,7 +128,7 @@ func (c *core) takeCensus() *census {
 	s.awaitedElsewhere = c.watch.search.awaited
 	// Waits come first, since they make the keys that their contexts hold worth a note.
 	c.eachContendedLocked(func(name string, now wire.Time) {
-		for w := range c.table.Callers(name) {
+		for w := range c.table.WaitersOf(name) {
 			if w.State().Waiting() && now.Sub(w.Call().Since) >= reports.Interval {
 				s.addWaitLocked(w)
 			}
@@ -191,7 +191,7 @@ func (s *census) addWaitLocked(w *locktable.Waiter) {
 // waits for another lock, or began much later than its value says.
 func (s *census) copyKeyLocked(table *locktable.Table, name string) (k keyCensus, worthNote bool) {
 	k.Name = name
-	for w := range table.Callers(name) {
+	for w := range table.WaitersOf(name) {
 		switch c := w.Call().Caller.(*call); {
 		case w.State().Waiting():
 			k.Waiters, k.First = k.Waiters+1, min(cmp.Or(k.First, c.count), c.count)

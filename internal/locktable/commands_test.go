@@ -85,8 +85,11 @@ const stageDigest = "dddddddddddddddddddddddddddddddd"
 
 func (s *stage) resume(name string) {
 	spec := &Options{Mode: wire.Exclusive, TTL: 10 * time.Second, MaxWait: time.Minute}
-	s.waiters[name] = NewWaiter(Call{Caller: callerName(name), Options: spec, Key: stageKey, Deadline: s.now.Add(spec.MaxWait), ContextEnd: Never})
-	s.step(Resume{Waiter: s.waiters[name], Digest: stageDigest, ParticipantID: ourID + "." + name})
+	s.waiters[name] = NewWaiter(Call{
+		Caller: callerName(name), Options: spec, Key: stageKey, Deadline: s.now.Add(spec.MaxWait), ContextEnd: Never,
+		Resume: &HoldRef{Digest: stageDigest, ParticipantID: ourID + "." + name},
+	})
+	s.step(Join{s.waiters[name]})
 }
 
 func (s *stage) join(name string, options []string) {

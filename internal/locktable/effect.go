@@ -26,7 +26,7 @@ type Effect struct {
 // An EffectKind says what to do.
 type EffectKind uint8
 
-// The kinds of effect. Those from Joined on are only to be reported.
+// The kinds of effect. Those from Joined on only feed metrics, logs and observers.
 const (
 	// Send hands Request to the store, which must answer with one Outcome.
 	Send EffectKind = iota
@@ -39,9 +39,9 @@ const (
 	// Revoke tells Waiter that it has lost its lock, for Reason. It must take effect before any later Admit.
 	Revoke
 	// Finish ends Waiter's release. The Reason is OK, Unavailable if the store has
-	// yet to hear, or else how the lock was lost.
+	// not confirmed it, or else how the lock was lost.
 	Finish
-	// ExtendResult ends the Extend with this Question, with Reason and the lease that is Left.
+	// ExtendResult ends the Extend input with this ExtendID, with Reason and LeaseLeft.
 	ExtendResult
 
 	// Joined says that Waiter is in its key's queue. The Reason is Locked if it is known to have to wait.
@@ -57,8 +57,8 @@ const (
 	TookOver
 )
 
-func (k EffectKind) String() string {
-	return [...]string{"send", "timer", "admit", "refuse", "revoke", "finish", "answer", "joined", "attempted", "extended", "slow", "took over"}[k]
+func (kind EffectKind) String() string {
+	return [...]string{"send", "timer", "admit", "refuse", "revoke", "finish", "extend result", "joined", "attempted", "extended", "slow", "took over"}[kind]
 }
 
 // A Reason says why something did not go well.
@@ -84,9 +84,9 @@ const (
 	Released // the holder had let go
 )
 
-func (r Reason) String() string {
+func (reason Reason) String() string {
 	return [...]string{
 		"ok", "timeout", "locked", "key full", "table full", "unavailable", "cancelled", "closed", "deadlock", "ended",
 		"expired", "evicted", "not held", "released",
-	}[r]
+	}[reason]
 }

@@ -11,23 +11,14 @@ type Input interface{ input() }
 
 // What callers do.
 type (
-	// Join queues a new waiter. It ends in Admit or Refuse.
+	// Join adds a new waiter, which queues or resumes a hold. It ends in Admit or Refuse.
 	Join struct{ Waiter *Waiter }
 
-	// Resume makes a new waiter a party to the hold whose token has this Digest,
-	// without queueing. It ends in Admit or Refuse.
-	Resume struct {
-		Waiter        *Waiter
-		Digest        string
-		ParticipantID string // its id, unique in the fleet
-		Fence         int64
-	}
-
-	// Lend gives an exclusive holder's hold a token, unless it has one, and keeps
+	// Lend gives an exclusive holder's hold a hold token, unless it has one, and keeps
 	// the key taken for Park from now. It sends nothing: Extend or Release follows.
 	Lend struct {
 		Waiter *Waiter
-		Digest string
+		Digest string // of the hold token
 		Park   time.Duration
 	}
 
@@ -36,27 +27,28 @@ type (
 	Cancel struct{ Waiter *Waiter }
 
 	// Begin says that the work starts. Automatic renewal starts with it, and so does
-	// the hold of a Pinned waiter. Other waiters do not need it.
+	// the hold of a MultiKey waiter. Other waiters do not need it.
 	Begin struct{ Waiter *Waiter }
 
 	// Release says that the work is over. It ends in Finish.
 	Release struct {
 		Waiter *Waiter
-		CutOff bool // the caller's context ended first
-		// KeepParking leaves the parkings that a party's Resume found, which otherwise end.
+		// CutOff says that the caller's context ended during the work, which is a sign of overload.
+		CutOff bool
+		// KeepParking leaves the parkings that a participant found when it resumed. Otherwise they end.
 		KeepParking bool
 	}
 
-	// Extend raises a holder's lease to TTL, or with 0 only asks whether it still
-	// holds. It ends in an Answer to Question, which must not be 0.
+	// Extend makes a holder's lease last at least TTL, or with 0 only asks whether it
+	// still holds. It ends in an ExtendResult with this ID, which must not be 0.
 	Extend struct {
 		Waiter *Waiter
 		TTL    time.Duration
 		ID     uint64
 	}
 
-	// RenewUntil keeps a holder's lease renewed until then, beyond what its Spec
-	// asks for. It replaces an earlier one, and 0 takes that back.
+	// RenewUntil keeps a holder's lease renewed until then, beyond what its Options
+	// ask for. It replaces an earlier RenewUntil, and 0 cancels that.
 	RenewUntil struct {
 		Waiter *Waiter
 		Until  Time
@@ -68,7 +60,7 @@ type (
 	// Outcome is the end of a request that the table sent.
 	Outcome struct{ wire.Outcome }
 
-	// Message is news that the store published.
+	// Message is a message that the store published to this locker.
 	Message struct{ wire.Message }
 
 	// Subscribed says that messages arrive, after a time in which some may have been missed.
@@ -80,6 +72,9 @@ type (
 	// Tick is the answer to SetTimer.
 	Tick struct{}
 
+	// Deadlocked ends a wait that is in a cycle, with Refuse. It does nothing if the wait is over.
+	Deadlocked struct{ Waiter *Waiter }
+
 	// Close refuses all waiters, present and future. Holders go on.
 	Close struct{}
 
@@ -88,7 +83,6 @@ type (
 )
 
 func (Join) input()       {}
-func (Resume) input()     {}
 func (Lend) input()       {}
 func (Cancel) input()     {}
 func (Begin) input()      {}
@@ -99,5 +93,6 @@ func (Outcome) input()    {}
 func (Message) input()    {}
 func (Subscribed) input() {}
 func (Tick) input()       {}
+func (Deadlocked) input() {}
 func (Close) input()      {}
 func (Abort) input()      {}

@@ -1,67 +1,25 @@
 package locktable
 
-import "time"
+import "github.com/weblock/weblock/internal/wire"
 
-const (
-	// fileAfter is how long an exclusive hold here must last before the store is
-	// told who waits behind it. A brief hold pays nothing, since its release names
-	// the successor. A long one may end by eviction or expiry, which names nobody.
-	fileAfter = 30 * time.Millisecond
-	// maxSpareKeys are kept for reuse, since an uncontended lock makes and drops one.
-	maxSpareKeys = 256
-)
+// maxSpareKeys are kept for reuse, since an uncontended lock makes and drops one.
+const maxSpareKeys = 256
 
-// A key is one lock's queue, and its conversation with the store. It exists while
-// anybody here waits or holds, or the store may have a value of ours for it.
+// A key is one lock. It exists while anybody in this process waits for it or holds it,
+// or while the store may have a value of ours for it.
 type key struct {
-	name    string
-	queue   list
-	skipped list // in order of arrival; empty if queue is
-	holders list // one exclusive holder or the parties to its hold, or any number of one other kind
+	name     string
+	holders  list // one exclusive holder or the participants in its hold, or any number of one other mode
+	queue    waitQueue
+	poller   poller
+	overload overload
+	shard    *shard // nil unless a caller has an outage limit
 
-	impatient   int       // waiters that asked not to wait
-	writers     int       // waiters that are not readers
-	takers      []*Waiter // takeovers that have yet to see a holder
-	entries     int
-	dueCleanups []*entry // to be swept at the end of this step
-
-	pending *pendingRequest // the request that speaks for the queue, while it is in flight
-	due     Time            // when the store must next hear the line, or Never
-	timer   timer
-	marked  bool // it is in Table.marked
-
-	view  view
-	load  load
-	shard *shard // nil unless a caller has an outage limit
+	entries     int      // how many of the table's entries are for this key
+	dueCleanups []*entry // orphans to release at the end of this step
+	timer       timer    // for its next poll or skip
+	changed     bool     // it is in Table.changedKeys
 }
-
-// A phase is what a key's conversation with the store is doing.
-type phase uint8
-
-const (
-	idle              phase = iota // nobody waits
-	inFlight                       // a request speaks for the queue, and changes are gathered for the next
-	behindLocalHolder              // the holder's release will name the successor, so polls only keep a ticket alive
-	backoff                        // the next poll is not due yet
-)
-
-func (p phase) String() string {
-	return [...]string{"idle", "in flight", "behind local holder", "backoff"}[p]
-}
-
-func (k *key) phase() phase {
-	switch {
-	case k.pending != nil:
-		return inFlight
-	case k.queue.first == nil:
-		return idle
-	case k.behindHolder():
-		return behindLocalHolder
-	}
-	return backoff
-}
-
-func (k *key) waiting() int { return k.queue.len + k.skipped.len }
 
 func (k *key) exclusiveHolder() *Waiter {
 	if h := k.holders.first; h != nil && h.options().exclusive() {
@@ -70,12 +28,25 @@ func (k *key) exclusiveHolder() *Waiter {
 	return nil
 }
 
-// behindHolder reports whether the first waiter has no reason to think that it could win.
-func (k *key) behindHolder() bool {
-	return k.exclusiveHolder() != nil && k.queue.first != nil && k.queue.first.state != Confirming
+// holdersExclude reports whether the holders in this process alone keep out a caller of this mode.
+func (k *key) holdersExclude(mode wire.Mode) bool {
+	h := k.holders.first
+	if h == nil {
+		return false
+	}
+	noPermitLeft := mode > wire.Exclusive && k.holders.len >= int(mode)
+	return noPermitLeft || !h.options().Mode.Mixes(mode)
 }
 
-// keyFor finds or makes a key, and marks it, so that it is dropped again if it stays unused.
+// behindLocalHolder reports whether the first waiter waits for an exclusive holder in
+// this process, and so cannot win a poll. One that is Confirming has been granted the
+// lock, which suggests that the store has lost that holder.
+func (k *key) behindLocalHolder() bool {
+	first := k.queue.first
+	return k.exclusiveHolder() != nil && first != nil && first.state != Confirming
+}
+
+// keyFor finds or makes a key. It marks it as changed, so that it is dropped again if it stays unused.
 func (t *Table) keyFor(name string) *key {
 	k := t.keys[name]
 	if k == nil {
@@ -84,84 +55,49 @@ func (t *Table) keyFor(name string) *key {
 		} else {
 			k = new(key)
 		}
-		*k = key{name: name, due: Never}
-		k.timer.owner = k
+		*k = key{name: name}
+		k.poller.due, k.timer.owner = Never, k
 		t.keys[name] = k
 	}
-	t.mark(k)
+	t.markChanged(k)
 	return k
 }
 
-// mark has the key settled at the end of the step.
-func (t *Table) mark(k *key) {
-	if !k.marked {
-		k.marked = true
-		t.marked = append(t.marked, k)
+// markChanged has the key updated at the end of the step.
+func (t *Table) markChanged(k *key) {
+	if !k.changed {
+		k.changed = true
+		t.changedKeys = append(t.changedKeys, k)
 	}
 }
 
-// pollNow notes that what the store was last told is out of date, or that the lock is worth a look.
-func (t *Table) pollNow(k *key) {
-	k.due = min(k.due, t.now)
-	t.mark(k)
-}
+func (k *key) fire(t *Table) { t.markChanged(k) }
 
-func (k *key) fire(t *Table) { t.mark(k) }
-
-func (t *Table) settleMarked() {
-	for i := 0; i < len(t.marked); i++ {
-		k := t.marked[i]
-		t.settle(k)
-		k.marked, t.marked[i] = false, nil
-	}
-	t.marked = t.marked[:0]
-}
-
-// settle sends what the key has to say, and sets its timer.
-func (t *Table) settle(k *key) {
-	t.skipDoomed(k)
-	t.sendCleanups(k)
-	if k.waiting() == 0 && k.holders.len == 0 {
-		t.vacate(k)
-		return
-	}
-	if t.nextPoll(k) <= t.now {
-		t.poll(k)
-	}
-	t.timers.set(&k.timer, min(t.nextPoll(k), t.nextSkip(k)))
-}
-
-func (t *Table) nextPoll(k *key) Time {
-	if w := k.queue.first; w != nil && w.state == TakingOver {
-		return Never // its own request speaks for it, and no poll's answer could settle it
-	}
-	switch k.phase() {
-	case inFlight:
-		return Never
-	case idle:
-		if k.exclusiveHolder() != nil || !k.view.ticketed {
-			return Never // there is no placeholder to clear
+// updateChangedKeys sends each changed key's clean-ups and poll, if they are due, and sets its timer.
+func (t *Table) updateChangedKeys() {
+	for i := 0; i < len(t.changedKeys); i++ { // an update may add to the list
+		k := t.changedKeys[i]
+		t.skipOutOfTime(k)
+		t.sendCleanups(k)
+		if k.queue.total() == 0 && k.holders.len == 0 {
+			t.retire(k)
+		} else {
+			if t.nextPoll(k) <= t.now {
+				t.poll(k)
+			}
+			t.timers.set(&k.timer, min(t.nextPoll(k), t.nextSkip(k)))
 		}
-	case behindLocalHolder:
-		if t.cfg.Unordered {
-			return Never
-		}
-		return max(k.due, k.holders.first.hold.Admitted.Add(fileAfter))
+		k.changed, t.changedKeys[i] = false, nil
 	}
-	return k.due
+	t.changedKeys = t.changedKeys[:0]
 }
 
-// vacate forgets what was known of a lock that nobody here wants any more.
-func (t *Table) vacate(k *key) {
+// retire forgets what was known of a lock that nobody here wants any more. The key
+// itself stays in the table until its last entry has gone.
+func (t *Table) retire(k *key) {
 	t.timers.set(&k.timer, Never)
-	k.due, k.view, k.load = Never, view{}, load{}
-	// A newcomer waits for a release, which it would only overtake and be refused.
-	// It need not wait for a request on behalf of callers who have all gone.
-	if f := k.pending; f != nil && len(f.request.Candidates) == 0 {
-		k.view.silentSince = f.request.SentAt
-	} else {
-		k.pending = nil
-	}
+	k.poller.reset()
+	k.overload = overload{}
 	if k.entries == 0 {
 		delete(t.keys, k.name)
 		if len(t.spareKeys) < maxSpareKeys {

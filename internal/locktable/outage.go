@@ -9,12 +9,12 @@ import (
 
 const (
 	probeEvery = 100 * time.Millisecond
-	// shardLife is how long a server is watched after the last caller with an outage limit came.
-	shardLife = time.Minute
+	// watchShardFor is how long a server is watched after the last caller with an outage limit came.
+	watchShardFor = time.Minute
 )
 
-// A shard is the health of one server, for callers with an outage limit. While
-// those are turned away they send nothing, so the shard probes the server itself.
+// A shard is the health of one server, for callers with an outage limit. During an outage
+// those are refused at once and send nothing, so the shard probes the server itself.
 type shard struct {
 	name string
 	// failingSince is when the first request was sent that no success has followed,
@@ -22,36 +22,40 @@ type shard struct {
 	failingSince Time
 	fault        error
 
-	key       string        // one that the server has, to address probes with
-	limit     time.Duration // of the last caller
-	watchedAt Time
-	timer     timer
+	probeKey    string        // a key that the server has, to address probes with
+	outageLimit time.Duration // of the last caller
+	lastUsed    Time
+	timer       timer
 }
 
-func (s *shard) cause() error { return cmp.Or(s.fault, wire.ErrNoAnswer) }
+func (sh *shard) cause() error { return cmp.Or(sh.fault, wire.ErrNoAnswer) }
 
 func (t *Table) watchShard(k *key, w *Waiter) {
 	if w.options().OutageLimit == 0 || t.closed {
 		return
 	}
-	s := t.shards[w.call.Shard]
-	if s == nil {
-		s = &shard{name: w.call.Shard}
-		s.timer.owner = s
-		t.shards[s.name] = s
-		t.timers.set(&s.timer, t.now.Add(shardLife))
+	sh := t.shards[w.call.Shard]
+	if sh == nil {
+		sh = &shard{name: w.call.Shard}
+		sh.timer.owner = sh
+		t.shards[sh.name] = sh
+		t.timers.set(&sh.timer, t.now.Add(watchShardFor))
 	}
-	s.key, s.limit, s.watchedAt, k.shard = k.name, w.options().OutageLimit, t.now, s
+	sh.probeKey, sh.outageLimit, sh.lastUsed = k.name, w.options().OutageLimit, t.now
+	k.shard = sh
 }
 
-// outageEnds reports whether w's outage limit has been reached. While the lock is
-// held here it is known to be held, and a caller that fails open must not be told otherwise.
-func (t *Table) outageEnds(k *key, w *Waiter) bool {
+// outageLimitReached reports whether w's wait must end for an outage. While the lock is held
+// in this process it is known to be held, and a caller that fails open must not be told otherwise.
+func (t *Table) outageLimitReached(k *key, w *Waiter) bool {
 	limit := w.options().OutageLimit
-	return limit > 0 && k.shard.failingSince != 0 && t.now >= k.shard.failingSince.Add(limit) && k.exclusiveHolder() == nil
+	if limit == 0 || k.exclusiveHolder() != nil {
+		return false
+	}
+	return k.shard.failingSince != 0 && t.now >= k.shard.failingSince.Add(limit)
 }
 
-// nextOutageCheck is the soonest that outageEnds could become true.
+// nextOutageCheck is the soonest that outageLimitReached could become true.
 func (t *Table) nextOutageCheck(w *Waiter) Time {
 	limit := w.options().OutageLimit
 	if limit == 0 {
@@ -60,40 +64,42 @@ func (t *Table) nextOutageCheck(w *Waiter) Time {
 	if at := cmp.Or(w.key.shard.failingSince, t.now).Add(limit); at > t.now {
 		return at
 	}
-	return t.now.Add(probeEvery) // it waits for a holder here to leave
+	return t.now.Add(probeEvery) // the limit has passed, and it waits for a holder here to leave
 }
 
-// awaitShard notes that a request is on its way. If that one is lost, a probe
-// shows in good time that the server is not to blame.
-func (t *Table) awaitShard(s *shard) {
-	if s != nil && s.failingSince == 0 {
-		s.failingSince = t.now
-		t.timers.set(&s.timer, t.now.Add(min(s.limit/2, t.cfg.CommandTimeout)))
+// expectReplyFrom records that a request is on its way to a shard, which may be nil. If only
+// that request is lost, a probe shows before the outage limit that the server is healthy.
+func (t *Table) expectReplyFrom(sh *shard) {
+	if sh != nil && sh.failingSince == 0 {
+		sh.failingSince = t.now
+		t.timers.set(&sh.timer, t.now.Add(min(sh.outageLimit/2, t.cfg.CommandTimeout)))
 	}
 }
 
-func (t *Table) hearShard(s *shard, o *wire.Outcome) {
+func (t *Table) recordShardOutcome(sh *shard, o *wire.Outcome) {
 	switch {
-	case s == nil:
+	case sh == nil:
 	case o.Fault == wire.NoFault:
-		s.failingSince, s.fault = 0, nil
+		sh.failingSince, sh.fault = 0, nil
 	default:
-		t.awaitShard(s)
-		s.fault = o.Err
+		t.expectReplyFrom(sh)
+		sh.fault = o.Err
 	}
 }
 
-func (s *shard) fire(t *Table) {
+func (sh *shard) fire(t *Table) {
+	mayMatterToAWaiter := sh.failingSince != 0 && t.queued > 0
+	unused := t.now >= sh.lastUsed.Add(watchShardFor) && !mayMatterToAWaiter
 	switch {
-	case t.closed || t.now >= s.watchedAt.Add(shardLife) && (s.failingSince == 0 || t.waiting == 0):
-		s.failingSince = 0
-		if t.shards[s.name] == s {
-			delete(t.shards, s.name)
+	case t.closed || unused:
+		sh.failingSince = 0
+		if t.shards[sh.name] == sh {
+			delete(t.shards, sh.name)
 		}
-	case s.failingSince == 0:
-		t.timers.set(&s.timer, s.watchedAt.Add(shardLife))
+	case sh.failingSince == 0:
+		t.timers.set(&sh.timer, sh.lastUsed.Add(watchShardFor))
 	default:
-		t.send(t.newRequest(forProbe, wire.Probe, s.key), s)
-		t.timers.set(&s.timer, t.now.Add(probeEvery))
+		t.send(t.newRequest(forProbe, wire.Probe, sh.probeKey), sh)
+		t.timers.set(&sh.timer, t.now.Add(probeEvery))
 	}
 }

@@ -1,38 +1,33 @@
 package locktable
 
-import (
-	"time"
-
-	"github.com/weblock/weblock/internal/wire"
-)
+import "time"
 
 // When a backlog is as long as its callers will wait, whoever is first is always
-// about to go. Strict order then gets nothing done: each waiter leaves while the
+// about to leave. Strict order then gets nothing done: each waiter leaves while the
 // lock is being handed to it, or starts just in time to be cancelled half done.
 //
-// So once callers are running out of time, a key skips the doomed: waiters with
-// too little time left to win the lock and, if holders are being cut off, to do
-// the work. It skips them only for somebody with a better chance, and they give
-// up at their own time. With no overload nobody is skipped.
+// So once callers are running out of time, a key skips waiters that have too little
+// time left to win the lock or, if holders are being cut off, to do the work (skip.go).
+// This file estimates how much time a waiter has and needs.
 
 const (
-	// tripsToWin covers filing a ticket, the grant, and confirming it, with one to spare.
-	tripsToWin = 4
-	// leastCutOffs, close together, show that it is the queue that costs holders their time.
-	leastCutOffs = 2
-	// leastDepartures, at similar ages, are needed before the estimate of that age is trusted.
-	leastDepartures = 3
+	// roundTripsToWin covers enqueueing a ticket, the grant, and confirming it, with one to spare.
+	roundTripsToWin = 4
+	// minCutOffs, close together, show that it is the queue that costs holders their time.
+	minCutOffs = 2
+	// minCancellations, at similar ages, are needed before the estimate of that age is trusted.
+	minCancellations = 3
 )
 
-// A load is what a key has learnt about overload.
-type load struct {
-	lapsed Time // when a caller last ran out of time, or 0
-	// cutOffs counts holders that were cancelled in mid-work after a longer wait. Each
-	// hold that completes takes one back, until there have been leastCutOffs.
-	cutOffs int
-	hold    estimate
-	// leaveAge is the age at which callers with no deadline go, as HTTP clients do.
-	leaveAge estimate
+// An overload is what one key's recent callers have shown about its load.
+type overload struct {
+	lastTimeout Time // when a caller last ran out of time, or 0
+	// cutOffs counts holders that were cancelled in mid-work, after waiting longer than they
+	// worked. Each hold that completes takes one off, until there have been minCutOffs.
+	cutOffs  int
+	holdTime estimate
+	// cancelAge is how long after their arrival callers are cancelled before any deadline, as when HTTP clients give up.
+	cancelAge estimate
 }
 
 // An estimate is a running mean, and the mean deviation from it.
@@ -41,143 +36,104 @@ type estimate struct {
 	samples         int
 }
 
-func (e *estimate) add(sample time.Duration) {
-	e.samples++
-	weight := time.Duration(min(e.samples, 16))
-	if e.samples > 1 {
-		e.deviation += ((sample - e.mean).Abs() - e.deviation) / (weight - 1)
+func (est *estimate) add(sample time.Duration) {
+	est.samples++
+	weight := time.Duration(min(est.samples, 16))
+	if est.samples > 1 {
+		est.deviation += ((sample - est.mean).Abs() - est.deviation) / (weight - 1)
 	}
-	e.mean += (sample - e.mean) / weight
+	est.mean += (sample - est.mean) / weight
 }
 
-// high is a bound that few samples pass.
-func (e *estimate) high() time.Duration { return e.mean + e.mean/4 + 4*e.deviation }
+// high is a bound that few samples exceed.
+func (est *estimate) high() time.Duration { return est.mean + est.mean/4 + 4*est.deviation }
 
-func (l *load) cuttingOff() bool { return l.cutOffs >= leastCutOffs }
+func (ov *overload) cutsHoldersOff() bool { return ov.cutOffs >= minCutOffs }
 
-func (l *load) noteHold(w *Waiter, held time.Duration, cutOff bool, now Time) {
+// recordHold learns from a hold that has ended, after its work was complete or cut off.
+func (ov *overload) recordHold(w *Waiter, held time.Duration, cutOff bool, now Time) {
 	if !cutOff {
-		l.hold.add(held)
-		if !l.cuttingOff() {
-			l.cutOffs = max(l.cutOffs-1, 0)
+		ov.holdTime.add(held)
+		if !ov.cutsHoldersOff() {
+			ov.cutOffs = max(ov.cutOffs-1, 0)
 		}
 		return
 	}
-	// A caller that used up its time on the work itself says nothing about the queue.
-	if waited := w.hold.Admitted.Sub(w.call.Since); waited > held {
-		l.cutOffs++
-		if l.cuttingOff() {
-			l.lapsed = now
-		}
-		l.noteDeparture(w, now)
-		if 2*held > l.hold.high() { // the work needed more than it got, by an unknown amount
-			l.hold.add(2 * held)
+	if waited := w.hold.Admitted.Sub(w.call.Since); waited <= held {
+		return // it used up its time on the work itself, which says nothing about the queue
+	}
+	ov.cutOffs++
+	if ov.cutsHoldersOff() {
+		ov.lastTimeout = now
+	}
+	ov.recordCancellation(w, now)
+	// The work needed more time than it got, by an unknown amount. Guess twice as much.
+	if 2*held > ov.holdTime.high() {
+		ov.holdTime.add(2 * held)
+	}
+}
+
+// recordCancellation learns from a caller whose context has ended, unless that was at its deadline.
+func (ov *overload) recordCancellation(w *Waiter, now Time) {
+	if now < w.call.ContextEnd {
+		ov.cancelAge.add(now.Sub(w.call.Since))
+		if ov.cutsHoldersOff() {
+			ov.lastTimeout = now
 		}
 	}
 }
 
-// noteDeparture learns from a caller whose context has ended.
-func (l *load) noteDeparture(w *Waiter, now Time) {
-	if now < w.call.ContextEnd {
-		l.leaveAge.add(now.Sub(w.call.Since))
-		if l.cuttingOff() {
-			l.lapsed = now
-		}
+// dropDisprovedCancelAge forgets the estimate if w has stayed well past it, and reports whether it did.
+func (ov *overload) dropDisprovedCancelAge(w *Waiter, now Time) bool {
+	disproved := ov.cancelAge.samples >= minCancellations && now.Sub(w.call.Since) > ov.cancelAge.high()
+	if disproved {
+		ov.cancelAge = estimate{}
 	}
+	return disproved
 }
 
 // waitEnd is when the waiter will give up, as far as it has said.
 func (w *Waiter) waitEnd() Time { return min(w.call.Deadline, w.call.ContextEnd) }
 
-// lastStart is the last moment at which it is worth letting w start. A wait limit
+// latestStart is the last moment at which it is worth letting w start. A wait limit
 // does not bound the work, and nor does the context of a Detached caller.
-func (l *load) lastStart(w *Waiter) Time {
-	if !l.cuttingOff() || w.call.Usage == Detached {
+func (ov *overload) latestStart(w *Waiter) Time {
+	if !ov.cutsHoldersOff() || w.call.Usage == Detached {
 		return w.waitEnd()
 	}
 	workEnd := w.call.ContextEnd
-	if p := &l.leaveAge; p.samples >= leastDepartures && p.deviation < p.mean/3 {
-		workEnd = min(workEnd, w.call.Since.Add(max(p.mean-2*p.deviation, p.mean/2)))
+	if age := &ov.cancelAge; age.samples >= minCancellations && age.deviation < age.mean/3 {
+		workEnd = min(workEnd, w.call.Since.Add(max(age.mean-2*age.deviation, age.mean/2)))
 	}
 	if workEnd == Never {
 		return w.waitEnd()
 	}
-	return min(w.waitEnd(), workEnd.Add(-min(l.hold.high(), workEnd.Sub(w.call.Since)/2)))
+	return min(w.waitEnd(), workEnd.Add(-min(ov.holdTime.high(), workEnd.Sub(w.call.Since)/2)))
 }
 
-// handOffTime is how long before its last start w must be offered the lock. It
-// returns false if w may not be skipped at all.
-func (k *key) handOffTime(w *Waiter) (time.Duration, bool) {
-	// A takeover acts at its deadline, and a no-wait call is owed its one attempt.
-	if k.load.lapsed <= w.call.Since || w.options().Takeover || w.options().noWait() || w.state == Confirming {
-		return 0, false
-	}
-	return min(tripsToWin*k.view.trip, w.waitEnd().Sub(w.call.Since)/4), true
+// maySkip reports whether w may be skipped at all. Somebody must have run out of time during
+// its wait. A takeover acts at its deadline, and a no-wait call is owed its one attempt.
+func (ov *overload) maySkip(w *Waiter) bool {
+	exempt := w.options().Takeover || w.options().noWait() || w.state == Confirming
+	return ov.lastTimeout > w.call.Since && !exempt
 }
 
-// doomed reports whether the first waiter is out of time and the last is not.
-func (t *Table) doomed(k *key) bool {
-	w := k.queue.first
-	handOff, skippable := k.handOffTime(w)
-	if !skippable {
+// handOffTime is how long before its latest start w must be offered the lock.
+func (w *Waiter) handOffTime(roundTrip time.Duration) time.Duration {
+	return min(roundTripsToWin*roundTrip, w.waitEnd().Sub(w.call.Since)/4)
+}
+
+// shouldSkipFirst reports whether the queue's first waiter is out of time and its last is not.
+func (ov *overload) shouldSkipFirst(q *waitQueue, roundTrip time.Duration, now Time) bool {
+	w := q.first
+	if !ov.maySkip(w) {
 		return false
 	}
-	horizon := t.now.Add(handOff)
-	// Readers enter together, so one costs nothing if another is worth the trip.
-	for n := 1; n < maxCandidates && k.load.lastStart(w) <= horizon && isReader(w) && isReader(w.next); n++ {
+	earliestStart := now.Add(w.handOffTime(roundTrip))
+	outOfTime := func(w *Waiter) bool { return ov.latestStart(w) <= earliestStart }
+	// Readers enter together, so one that is out of time costs nothing if the next has time.
+	for n := 1; n < maxCandidates && outOfTime(w) && isReader(w) && isReader(w.next); n++ {
 		w = w.next
 	}
-	return k.load.lastStart(w) <= horizon && k.load.lastStart(k.queue.last) > horizon
-}
-
-func isReader(w *Waiter) bool { return w != nil && w.options().Mode == wire.Shared }
-
-func (t *Table) skipDoomed(k *key) {
-	t.recallSkipped(k)
-	for k.queue.first != nil && t.doomed(k) {
-		w := k.queue.first
-		k.queue.remove(w)
-		k.skipped.pushBack(w)
-		t.become(w, Skipped)
-		k.due = min(k.due, t.now)
-	}
-}
-
-// recallSkipped takes back skips that have turned out needless.
-func (t *Table) recallSkipped(k *key) {
-	oldest, p := k.skipped.first, &k.load.leaveAge
-	if first := k.queue.first; first != nil && first.state == Confirming {
-		return // it may have the lock, and can only confirm that from the front
-	}
-	if oldest != nil && p.samples >= leastDepartures && t.now.Sub(oldest.call.Since) > p.high() {
-		*p = estimate{} // this caller has outlasted it, so it was wrong
-		for k.skipped.last != nil {
-			t.recall(k, k.skipped.last)
-		}
-	}
-	if k.queue.first == nil && k.skipped.last != nil { // there is nobody better now
-		t.recall(k, k.skipped.last)
-	}
-}
-
-func (t *Table) recall(k *key, w *Waiter) {
-	k.skipped.remove(w)
-	k.queue.pushFront(w)
-	t.become(w, Queued)
-	k.due = min(k.due, t.now)
-}
-
-// nextSkip is when the store must be told of a better first waiter. Behind a
-// holder here there is no need: its release skips first.
-func (t *Table) nextSkip(k *key) Time {
-	w := k.queue.first
-	if w == nil || k.exclusiveHolder() != nil {
-		return Never
-	}
-	if handOff, skippable := k.handOffTime(w); skippable {
-		if at := k.load.lastStart(w).Add(-handOff); at > t.now {
-			return at
-		}
-	}
-	return Never
+	return outOfTime(w) && !outOfTime(q.last)
 }

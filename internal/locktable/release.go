@@ -2,29 +2,31 @@ package locktable
 
 import "github.com/weblock/weblock/internal/wire"
 
+// This file is how a holder lets go, and how it learns whether it held to the end.
+
 func (t *Table) release(w *Waiter, cutOff bool) {
-	c, k := w.entry, w.key
+	e, k := w.entry, w.key
 	switch {
-	case t.holds(w):
+	case t.checkLease(w):
 		if held := t.now.Sub(w.hold.Began); w.call.Usage != MultiKey {
-			t.noteHoldTime(w.call.Namespace, held)
-			k.load.noteHold(w, held, cutOff, t.now)
+			t.holdTimes.record(w.call.Namespace, held)
+			k.overload.recordHold(w, held, cutOff, t.now)
 		}
 		t.endHold(w, Releasing)
-		c.finishers.pushBack(w)
-		if !t.relay(k, c, w) {
-			t.sendRelease(c, w.restUntil())
+		e.releasers.pushBack(w)
+		if !t.relay(k, e, w) {
+			t.sendRelease(e, w.minHoldEnd())
 		}
 	case w.state == Lost:
-		t.become(w, Releasing)
-		t.revive(c, w.call.Key)
-		c.finishers.pushBack(w)
-		t.sendRelease(c, w.restUntil())
+		t.setState(w, Releasing)
+		t.restoreEntry(e, w.call.Key)
+		e.releasers.pushBack(w)
+		t.sendRelease(e, w.minHoldEnd())
 	}
 }
 
-// restUntil is the end of the waiter's minimum hold, or 0.
-func (w *Waiter) restUntil() Time {
+// minHoldEnd is the end of the waiter's minimum hold, or 0. A hold that never began has none.
+func (w *Waiter) minHoldEnd() Time {
 	if w.options().MinHold == 0 || w.call.Usage == MultiKey {
 		return 0
 	}
@@ -33,98 +35,127 @@ func (w *Waiter) restUntil() Time {
 
 // abandon passes on a lock whose caller left before it began to work.
 func (t *Table) abandon(w *Waiter) {
-	c := w.entry
+	e := w.entry
 	if w.state == Holding {
 		t.endHold(w, Done)
 	} else {
-		t.become(w, Done)
-		t.revive(c, w.call.Key)
+		t.setState(w, Done)
+		t.restoreEntry(e, w.call.Key)
 	}
-	t.emit(Effect{Kind: Refuse, Waiter: w, Reason: Cancelled, Queued: c.key.waiting()})
-	t.sendRelease(c, 0)
+	t.emit(Effect{Kind: Refuse, Waiter: w, Reason: Cancelled, Queued: e.key.queue.total()})
+	t.sendRelease(e, 0)
 }
 
-// revive brings a lost holder's claim back, so that it can be released: the key
-// outlasts the lease's validity, by much if a renewal landed late.
-func (t *Table) revive(c *entry, name string) {
-	if c.state != gone {
+// restoreEntry brings a lost holder's entry back into the table, so that it can be released.
+// The key in the store outlasts the lease's validity, by much if a renewal arrived late.
+func (t *Table) restoreEntry(e *entry, name string) {
+	if e.state != gone {
 		return
 	}
-	if twin := t.entries[c.id]; twin != nil { // late news of the value has started a sweep
-		t.setEntryState(twin, gone)
-		c.releaseAgain = true
+	// A late reply about the value may have made an orphan of it meanwhile. This entry takes over its clean-up.
+	if orphan := t.entries[e.id]; orphan != nil {
+		t.setEntryState(orphan, gone)
+		e.releaseAgain = true
 	}
-	t.register(t.keyFor(name), c)
+	t.addEntry(t.keyFor(name), e)
 }
 
 // sendRelease frees the key. It never waits for another request.
-func (t *Table) sendRelease(c *entry, restUntil Time) {
-	k := c.key
-	t.mark(k)
-	t.setEntryState(c, releasing)
-	c.cleanup = cleanup{restUntil: restUntil, giveUpAt: t.cleanupDeadline(c.until.Sub(t.now))}
-	f := t.newRelease(forRelease, c)
-	// The line travels with the release so that the lock is never free in between.
-	// Readers free the lock only together, so only the last one here carries it. A
-	// limited holder frees a seat, but one line in flight will fill all that are free.
-	last := k.holders.len == 0
-	if last && k.view.ticketed || k.queue.first != nil && (last || c.mode > wire.Exclusive && k.pending == nil) {
-		t.attachCandidates(k, f)
+func (t *Table) sendRelease(e *entry, minHoldEnd Time) {
+	k := e.key
+	t.markChanged(k)
+	t.setEntryState(e, releasing)
+	e.removal = removal{minHoldEnd: minHoldEnd, giveUpAt: t.cleanupDeadline(e.validUntil.Sub(t.now))}
+	p := t.newRelease(forRelease, e)
+	if k.releaseCarriesQueue(e) {
+		t.attachCandidates(k, p)
 	}
-	if last && c.mode == wire.Exclusive && k.pending != f {
-		t.pausePollsFor(k, f)
+	// A poll could overtake this release, and be refused by the value that it removes.
+	if k.holders.len == 0 && e.mode == wire.Exclusive && k.poller.pending != p {
+		t.pausePollsFor(k, p)
 	}
-	t.send(f, k.shard)
+	t.send(p, k.shard)
 }
 
-func (t *Table) newRelease(p purpose, c *entry) *pendingRequest {
-	f := t.newRequest(p, wire.Release, c.key.name)
-	f.entry = c
-	f.request.Value, f.request.Mode = c.value, c.mode
-	f.request.MinHold = max(c.restUntil.Sub(t.now), 0)
-	t.nameParty(f, c)
-	return f
-}
-
-func (t *Table) releaseEnded(f *pendingRequest, o *wire.Outcome) {
-	if f.entry.participant == nil { // or sweepEnded answers its holder, since that may wait for a later try
-		t.finishAll(f.entry, o)
+// releaseCarriesQueue reports whether the release of e is to list the key's candidates. The
+// store can then pass the lock on in the same step, so that it is never free in between.
+func (k *key) releaseCarriesQueue(e *entry) bool {
+	hasWaiters := k.queue.first != nil
+	if k.holders.len == 0 {
+		return hasWaiters || k.poller.mayHaveTicket
 	}
-	t.setEntryState(f.entry, orphaned)
-	t.sweepEnded(f, o)
+	// Readers free the lock only together. A limited holder frees a permit, but one
+	// pending request with candidates will fill all the permits that are free.
+	return hasWaiters && e.mode > wire.Exclusive && k.poller.pending == nil
 }
 
-func (t *Table) finishAll(c *entry, o *wire.Outcome) {
-	for w := range c.finishers.all() {
+func (t *Table) newRelease(why purpose, e *entry) *pendingRequest {
+	p := t.newRequest(why, wire.Release, e.key.name)
+	p.entry = e
+	p.request.Value, p.request.Mode = e.value, e.mode
+	p.request.MinHold = max(e.minHoldEnd.Sub(t.now), 0)
+	t.attachParticipant(p, e)
+	return p
+}
+
+// releaseEnded handles the outcome of a holder's release or of a clean-up. The entry
+// is then gone, unless the release must be repeated.
+func (t *Table) releaseEnded(p *pendingRequest, o *wire.Outcome) {
+	e := p.entry
+	switch {
+	case e.participant != nil:
+		t.finishParticipant(p, o)
+	case p.purpose == forRelease:
+		t.finishReleasers(e, o)
+	}
+	if !e.beingRemoved() {
+		return // restoreEntry has replaced it
+	}
+	if pause, repeat := t.planRepeat(p, o); repeat {
+		t.setEntryState(e, orphaned)
+		t.timers.set(&e.timer, t.now.Add(pause))
+	} else {
+		t.setEntryState(e, gone)
+	}
+}
+
+// finishReleasers tells those who wait for a release how it went. A release that does not
+// find its value normally means that the lock was lost. The exception is this race:
+//
+//  1. The store applies the release, and passes the lock on.
+//  2. The connection breaks before the reply arrives.
+//  3. The store's client sends the request again, and this copy finds the value gone.
+//
+// The outcome is then marked Resent. The work ended inside its lease, so that counts as success.
+func (t *Table) finishReleasers(e *entry, o *wire.Outcome) {
+	for w := range e.releasers.all() {
 		switch {
 		case o.Fault != wire.NoFault:
 			t.finish(w, Unavailable, o.Err)
-		case o.Held || o.Resent: // an earlier copy may be why the value was gone
+		case o.Held || o.Resent:
 			t.finish(w, OK, nil)
 		default:
-			t.finishLost(w, NotHeld)
+			t.finishNotHeld(w, NotHeld)
 		}
 	}
 }
 
-// finishLost ends a release that has found its value gone. That is a loss only
-// while the lease is valid: any later, the key may simply have expired since the work ended.
-func (t *Table) finishLost(w *Waiter, why Reason) {
+// finishNotHeld ends a release whose value was gone from the store. That is a loss only while
+// the lease is valid. Any later, the key may simply have expired since the work ended.
+func (t *Table) finishNotHeld(w *Waiter, why Reason) {
 	if t.now >= w.hold.validUntil {
 		why = OK
 	}
 	t.finish(w, why, nil)
 }
 
-// finishUnconfirmed ends a release that the store has not confirmed in time.
-func (t *Table) finishUnconfirmed(w *Waiter) { t.finish(w, Unavailable, wire.ErrNoAnswer) }
-
+// finish ends a waiter's release. A loss before the release overrides any other reason.
 func (t *Table) finish(w *Waiter, reason Reason, err error) {
 	if w.hold.Loss != OK {
 		reason, err = w.hold.Loss, nil
 	}
-	w.entry.finishers.remove(w)
+	w.entry.releasers.remove(w)
 	t.timers.set(&w.timer, Never)
-	t.become(w, Done)
+	t.setState(w, Done)
 	t.emit(Effect{Kind: Finish, Waiter: w, Reason: reason, Err: err})
 }

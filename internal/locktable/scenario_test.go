@@ -71,8 +71,8 @@ func TestScenarios(t *testing.T) {
 	}
 }
 
-// TestScenariosMakeEveryMove forbids each move in turn, and expects Verify to object in some scenario.
-func TestScenariosMakeEveryMove(t *testing.T) {
+// TestScenariosMakeEveryTransition forbids each transition in turn, and expects Verify to object in some scenario.
+func TestScenariosMakeEveryTransition(t *testing.T) {
 	var scenarios [][]block
 	for _, path := range scenarioPaths(t) {
 		scenarios = append(scenarios, readScenario(t, path))
@@ -85,15 +85,15 @@ func TestScenariosMakeEveryMove(t *testing.T) {
 		})
 	}
 	if slices.ContainsFunc(scenarios, breaksTheTable) {
-		t.Fatal("a scenario makes a move that is not in the table")
+		t.Fatal("a scenario makes a transition that is not in the table")
 	}
-	for from, allowed := range moves {
+	for from, allowed := range transitions {
 		for i, to := range allowed {
-			moves[from] = slices.Delete(slices.Clone(allowed), i, i+1)
+			transitions[from] = slices.Delete(slices.Clone(allowed), i, i+1)
 			if !slices.ContainsFunc(scenarios, breaksTheTable) {
 				t.Errorf("no scenario takes a waiter from %v to %v", State(from), to)
 			}
 		}
-		moves[from] = allowed
+		transitions[from] = allowed
 	}
 }

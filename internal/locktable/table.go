@@ -1,11 +1,9 @@
 package locktable
 
 import (
-	"iter"
 	"maps"
 	"math/rand/v2"
 	"slices"
-	"time"
 )
 
 // A Table is the state of one locker. It is not safe for concurrent use.
@@ -15,30 +13,30 @@ type Table struct {
 	closed bool
 
 	keys    map[string]*key            // only those in use
-	entries map[string]*entry          // those that the store may have, by wire.EntryID
-	pending map[uint64]*pendingRequest // requests that are neither answered nor overdue
-	shards  map[string]*shard          // servers that a caller with an outage limit has used lately
+	entries map[string]*entry          // by wire.EntryID
+	pending map[uint64]*pendingRequest // by request id
+	shards  map[string]*shard          // the servers that callers with an outage limit have used lately
 	timers  timers
 	armed   Time // when the driver's timer is due, or Never
 
-	waiting     int // in all queues
+	queued      int // waiters in all queues
 	waitingKeys int // keys that have a waiter
 	resuming    int // waiters that have asked to join a hold
 	holding     int
-	cleanups    int // claims that are being released or swept
+	removing    int // entries that are releasing or orphaned
 
-	lastID     uint64
-	lastSentAt Time
-	recovered  Time                     // when failed sweeps were last brought forward
-	rechecks   rechecks                 // holders that are to ask whether they still hold
-	holdTimes  map[string]time.Duration // lately, by namespace
-	spareKeys  []*key
-	broken     error // the first illegal move, for Verify
+	lastRequestID uint64
+	lastSentAt    Time
+	recoveredAt   Time // when failed clean-ups were last retried early
+	rechecks      rechecks
+	holdTimes     holdTimes
+	spareKeys     []*key
+	broken        error // the first illegal transition, for Verify
 
 	// These are set for the length of a step.
-	now    Time
-	out    *Effects
-	marked []*key
+	now         Time
+	out         *Effects
+	changedKeys []*key
 }
 
 // New returns an empty table.
@@ -50,21 +48,19 @@ func New(cfg Config) *Table {
 		entries:   make(map[string]*entry),
 		pending:   make(map[uint64]*pendingRequest),
 		shards:    make(map[string]*shard),
-		holdTimes: make(map[string]time.Duration),
+		holdTimes: make(holdTimes),
 		armed:     Never,
 	}
 }
 
-// Step applies what has come due by now and then in, and appends the effects to
-// out. Time must not go back from one step to the next.
+// Step fires the timers that are due by now, applies the input, and appends the
+// effects to out. Time must not go back from one step to the next.
 func (t *Table) Step(now Time, in Input, out *Effects) {
 	t.now, t.out = now, out
 	t.fireTimers()
 	switch in := in.(type) {
 	case Join:
 		t.join(in.Waiter)
-	case Resume:
-		t.resume(in)
 	case Lend:
 		t.lend(in.Waiter, in.Digest, in.Park)
 	case Cancel:
@@ -72,20 +68,22 @@ func (t *Table) Step(now Time, in Input, out *Effects) {
 	case Begin:
 		t.begin(in.Waiter)
 	case Release:
-		t.prepareDeparture(in.Waiter, in.KeepParking)
+		t.prepareToLeaveHold(in.Waiter, in.KeepParking)
 		t.release(in.Waiter, in.CutOff)
 	case Extend:
 		t.extend(in.Waiter, in.TTL, in.ID)
 	case RenewUntil:
 		t.renewUntil(in.Waiter, in.Until)
 	case Outcome:
-		t.outcome(&in.Outcome)
+		t.receiveOutcome(&in.Outcome)
 	case Message:
-		t.message(&in.Message)
+		t.receiveMessage(&in.Message)
 	case Subscribed:
-		t.catchUp()
+		t.resubscribed()
 	case Deadlocked:
-		t.deadlocked(in.Waiter)
+		if in.Waiter.state.Waiting() {
+			t.refuse(in.Waiter, Deadlock, nil)
+		}
 	case Tick:
 		t.armed = Never
 	case Close:
@@ -93,46 +91,12 @@ func (t *Table) Step(now Time, in Input, out *Effects) {
 	case Abort:
 		t.abort()
 	}
-	t.settleMarked()
+	t.updateChangedKeys()
 	t.armTimer()
 	t.out = nil
 }
 
-func (t *Table) emit(e Effect) { *t.out = append(*t.out, e) }
-
-// InUse reports whether anybody waits or holds.
-func (t *Table) InUse() bool { return t.waiting+t.resuming+t.holding > 0 }
-
-// Busy reports whether the table is in use, or has a value to remove from the store.
-func (t *Table) Busy() bool { return t.InUse() || t.cleanups > 0 }
-
-// Room returns why a newcomer for the key would find no room to wait, or OK, and
-// how many wait for the key.
-func (t *Table) Room(name string) (Reason, int) {
-	queued := 0
-	if k := t.keys[name]; k != nil {
-		queued = k.waiting()
-	}
-	switch {
-	case queued >= t.cfg.MaxWaiters:
-		return KeyFull, queued
-	case t.waiting >= t.cfg.MaxTotalWaiters:
-		return TableFull, queued
-	}
-	return OK, queued
-}
-
-// Waiters yields everybody who holds or waits. Keys come in no order, but each
-// key's waiters come in the order of service.
-func (t *Table) Waiters() iter.Seq[*Waiter] {
-	return func(yield func(*Waiter) bool) {
-		for _, k := range t.keys {
-			if !k.callers(yield) {
-				return
-			}
-		}
-	}
-}
+func (t *Table) emit(effect Effect) { *t.out = append(*t.out, effect) }
 
 // inOrder returns a map's values by key, so that no effect depends on Go's random map order.
 func inOrder[V *key | *entry](m map[string]V) []V {
@@ -146,13 +110,17 @@ func inOrder[V *key | *entry](m map[string]V) []V {
 func (t *Table) close() {
 	t.closed = true
 	for _, k := range inOrder(t.keys) {
-		for _, l := range [...]*list{&k.skipped, &k.queue} {
+		for _, l := range [...]*list{&k.queue.skipped, &k.queue.list} {
 			for w := range l.all() {
 				t.refuse(w, Closed, nil)
 			}
 		}
 	}
-	t.closeResumes()
+	for _, e := range inOrder(t.entries) {
+		if e.waiter != nil && e.waiter.state == Resuming {
+			t.refuse(e.waiter, Closed, nil)
+		}
+	}
 	t.retryCleanupsNow()
 }
 

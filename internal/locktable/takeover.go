@@ -1,73 +1,60 @@
 package locktable
 
-import (
-	"slices"
+import "github.com/weblock/weblock/internal/wire"
 
-	"github.com/weblock/weblock/internal/wire"
-)
+// A waiter with the takeover option waits like any other. At its deadline it evicts its
+// victim, which is the holder that it saw when its wait began.
 
-// chooseVictim fixes whom a takeover may evict: the holder when its wait began.
-// The last poll's holder could be long gone, so unless the holder is ours it asks for a fresh look.
+// chooseVictim takes the holder in this process, if there is one. Otherwise the holder
+// that the last poll saw could be long gone, so it polls to see the present one.
 func (t *Table) chooseVictim(k *key, w *Waiter) {
 	if h := k.exclusiveHolder(); h != nil {
 		w.victim = h.hold.Value
 		return
 	}
-	k.takers = append(k.takers, w)
+	k.queue.needVictim = append(k.queue.needVictim, w)
 	t.pollNow(k)
 }
 
-func (k *key) assignVictims(holder string) {
-	for _, w := range k.takers {
-		if w.call.Value != holder {
-			w.victim = holder
-		}
-	}
-	k.takers = nil
-}
-
-func (k *key) forgetTaker(w *Waiter) {
-	k.takers = slices.DeleteFunc(k.takers, func(other *Waiter) bool { return other == w })
-}
-
-// takeOver asks to swap the victim for w. The request names its victim, so
+// takeOver asks the store to replace the victim by w. The request names its victim, so
 // waiters that time out together cannot evict each other.
 func (t *Table) takeOver(w *Waiter) {
 	k := w.key
-	t.mark(k)
-	t.reportAttempt(k.pending, w, Cancelled, nil, "")
-	t.become(w, TakingOver)
+	t.markChanged(k)
+	t.reportAttempt(k.poller.pending, w, Cancelled, nil, "")
+	t.setState(w, TakingOver)
 	w.attempts++
-	f := t.newRequest(forTakeover, wire.Takeover, k.name)
-	f.waiter = w
-	f.request.Value, f.request.Mode, f.request.TicketTTL = w.victim, wire.Exclusive, t.cfg.TicketTTL
-	t.addCandidate(f, w, wire.FullLease|wire.Barging)
-	t.send(f, k.shard)
+	p := t.newRequest(forTakeover, wire.Takeover, k.name)
+	p.waiter = w
+	p.request.Value, p.request.Mode, p.request.TicketTTL = w.victim, wire.Exclusive, t.cfg.TicketTTL
+	t.addCandidate(p, w, wire.FullLease|wire.Barging)
+	t.send(p, k.shard)
 }
 
 // tookOver stops a victim in this process before the grant starts its successor.
-// f is nil if the request was overdue.
-func (t *Table) tookOver(f *pendingRequest, r *wire.Request) {
+// p is nil if the request has timed out.
+func (t *Table) tookOver(p *pendingRequest, r *wire.Request) {
 	t.evicted(r.Key, r.Value)
-	if f != nil {
-		t.emit(Effect{Kind: TookOver, Waiter: f.waiter, Holder: r.Value})
+	if p != nil {
+		t.emit(Effect{Kind: TookOver, Waiter: p.waiter, Holder: r.Value})
 	}
 }
 
-func (t *Table) takeoverEnded(f *pendingRequest, o *wire.Outcome) {
-	w := f.waiter
+// takeoverEnded refuses the waiter, unless a grant has admitted it by now.
+func (t *Table) takeoverEnded(p *pendingRequest, o *wire.Outcome) {
+	w := p.waiter
 	if w.state != TakingOver {
 		return
 	}
 	k := w.key
-	k.view.note(o, t.now)
+	k.poller.recordOutcome(o, t.now)
 	if o.Fault != wire.NoFault {
-		t.reportAttempt(f, w, Unavailable, o.Err, "")
+		t.reportAttempt(p, w, Unavailable, o.Err, "")
 	} else {
-		t.reportAttempt(f, w, Locked, nil, o.Holder)
+		t.reportAttempt(p, w, Locked, nil, o.Holder)
 	}
 	if k.exclusiveHolder() == nil {
-		t.seeHolder(k, o.Holder)
+		t.recordHolder(k, o.Holder)
 	}
 	t.giveUp(w)
 }

@@ -5,17 +5,17 @@ import "container/heap"
 // maxFired bounds the timers that one step fires, and so how long the driver holds its mutex.
 const maxFired = 256
 
-// A timer is the one pending deadline of a waiter, claim, key, flight or shard.
+// A timer is the one pending deadline of a waiter, entry, key, pending request or shard.
 type timer struct {
-	at    Time
-	order uint64 // of setting, which breaks ties
-	slot  int    // its index in the heap plus 1, or 0 while it is not set
-	owner interface{ fire(*Table) }
+	at       Time
+	order    uint64 // of setting, which breaks ties
+	position int    // its index in the heap plus 1, or 0 while it is not set
+	owner    interface{ fire(*Table) }
 }
 
 // due returns when the timer fires, or Never.
 func (tm *timer) due() Time {
-	if tm.slot == 0 {
+	if tm.position == 0 {
 		return Never
 	}
 	return tm.at
@@ -32,14 +32,14 @@ func (ts *timers) set(tm *timer, at Time) {
 	switch {
 	case at == tm.due():
 	case at == Never:
-		heap.Remove(ts, tm.slot-1)
+		heap.Remove(ts, tm.position-1)
 	default:
 		ts.lastOrder++
 		tm.at, tm.order = at, ts.lastOrder
-		if tm.slot == 0 {
+		if tm.position == 0 {
 			heap.Push(ts, tm)
 		} else {
-			heap.Fix(ts, tm.slot-1)
+			heap.Fix(ts, tm.position-1)
 		}
 	}
 }
@@ -75,23 +75,26 @@ func (ts *timers) Len() int { return len(ts.heap) }
 
 func (ts *timers) Less(i, j int) bool {
 	a, b := ts.heap[i], ts.heap[j]
-	return a.at < b.at || a.at == b.at && a.order < b.order
+	if a.at != b.at {
+		return a.at < b.at
+	}
+	return a.order < b.order
 }
 
 func (ts *timers) Swap(i, j int) {
 	ts.heap[i], ts.heap[j] = ts.heap[j], ts.heap[i]
-	ts.heap[i].slot, ts.heap[j].slot = i+1, j+1
+	ts.heap[i].position, ts.heap[j].position = i+1, j+1
 }
 
 func (ts *timers) Push(x any) {
 	tm := x.(*timer)
 	ts.heap = append(ts.heap, tm)
-	tm.slot = len(ts.heap)
+	tm.position = len(ts.heap)
 }
 
 func (ts *timers) Pop() any {
 	last := len(ts.heap) - 1
 	tm := ts.heap[last]
-	ts.heap[last], ts.heap, tm.slot = nil, ts.heap[:last], 0
+	ts.heap[last], ts.heap, tm.position = nil, ts.heap[:last], 0
 	return tm
 }

@@ -4,18 +4,20 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/weblock/weblock/internal/wire"
 )
 
 // A State is where a waiter is in its life.
 type State uint8
 
-// The states. Those from Queued to TakingOver are the waiting states.
+// The states. In those from Queued to TakingOver the waiter is in its key's queue.
 const (
 	Arriving   State = iota // it has not joined yet
 	Queued                  // the store has said nothing about it yet
 	Blocked                 // the store has said that it must wait
 	Skipped                 // under overload it has too little time left, and others go first
-	Confirming              // it was granted a lease that will not do, and asks for a whole one
+	Confirming              // it was granted a lease that it may not start on, and asks for a full one
 	TakingOver              // its wait is over, and it has asked to evict the holder
 	Resuming                // it has asked to join a hold, and is in no queue
 	Holding                 // its work may run
@@ -24,18 +26,18 @@ const (
 	Done                    // it was refused, or its release has finished
 )
 
-// moves lists all that a waiter may do next. Every change of state goes through
-// become, which holds it to this table.
-var moves = [...][]State{
+// transitions lists the states that may follow each state. Every change of state goes
+// through setState, which checks it against this list.
+var transitions = [...][]State{
 	Arriving: {
 		Queued,   // Join
-		Resuming, // Resume
-		Done,     // refused at once: closed, no room, an outage, or it will not wait
+		Resuming, // Join, with a hold to resume
+		Done,     // refused at once: closed, a full queue, an outage, or it will not wait
 	},
 	Queued: {
-		Blocked,    // the store's answer to a line that began with it
+		Blocked,    // the store refused it while it was the first candidate
 		Skipped,    // overload.go
-		Confirming, // a grant that is short, late, or in doubt
+		Confirming, // a grant that is provisional, late, or in doubt
 		TakingOver, // its deadline, if it has a victim
 		Holding,    // a usable grant, or a relay
 		Done,       // its deadline or attempt limit, Cancel, Close, an outage, a deadlock, or a permanent fault
@@ -48,44 +50,46 @@ var moves = [...][]State{
 		Done,
 	},
 	Confirming: {
-		Queued,  // the whole lease came too late as well
+		Queued,  // the full lease came too late as well
 		Blocked, // the lock has gone to another since
 		TakingOver, Holding, Done,
 	},
 	TakingOver: {Holding, Done},
 	Resuming: {
-		Holding, // the store has made it a party
+		Holding, // the store has made it a participant
 		Done,    // the hold has ended, or as from Queued
 	},
 	Holding: {
 		Lost,      // the lease ran out, the store no longer has it, or Abort
 		Releasing, // Release
-		Done,      // Cancel, which crossed with its Admit
+		Done,      // Cancel: the caller left before its work began
 	},
 	Lost:      {Releasing, Done}, // as from Holding
-	Releasing: {Done},            // the store's answer, or one command timeout
+	Releasing: {Done},            // the store's reply, or one command timeout
 	Done:      {},
 }
 
-func (s State) String() string {
-	return [...]string{"arriving", "queued", "blocked", "skipped", "confirming", "taking over", "resuming", "holding", "lost", "releasing", "done"}[s]
+func (state State) String() string {
+	return [...]string{"arriving", "queued", "blocked", "skipped", "confirming", "taking over", "resuming", "holding", "lost", "releasing", "done"}[state]
 }
 
-// Waiting reports whether s is one of the waiting states.
-func (s State) Waiting() bool { return Queued <= s && s <= TakingOver }
+// Waiting reports whether a waiter in this state is in its key's queue.
+func (state State) Waiting() bool { return Queued <= state && state <= TakingOver }
 
-// A Waiter is one call for one key.
+// A Waiter is one call for one key. It must not be copied after Init.
 type Waiter struct {
 	call  Call
 	state State
-	// entered is the table's last stamp when the state last changed. Only a
-	// request with a later stamp was sent in the present state.
-	entered Time
+	// lastSentBeforeState is the send time of the table's last request before the
+	// state last changed. See changedSince.
+	lastSentBeforeState Time
 
 	key        *key   // while it waits or holds
-	entry      *entry // from when it is first offered to the store
+	entry      *entry // from when it is first a candidate
 	prev, next *Waiter
-	timer      timer // waiting: its deadline. Holding: its slow threshold. Releasing after a relay: its time limit
+	// timer is for its deadline while it waits, and its slow threshold while it holds. While
+	// it is Releasing the timer is set only if it waits for more than one request.
+	timer timer
 
 	attempts int
 	victim   string // the holder that a takeover may evict
@@ -97,22 +101,27 @@ type Hold struct {
 	Value    string // as the store has it
 	Fence    int64
 	Admitted Time
-	Began    Time   // Admitted, or for a Pinned waiter the time of Begin
+	Began    Time   // Admitted, or for a MultiKey waiter the time of Begin
 	Ended    Time   // 0 while it holds
 	Loss     Reason // OK unless it was lost before its release
 	// RenewalFailed says that the lease expired although the store had been asked to renew it.
 	RenewalFailed bool
 
 	validUntil     Time // as it stood when the hold ended
-	autoRenewUntil Time // from the Spec, once the work has begun
+	autoRenewUntil Time // from Options.MaxHold, once the work has begun
 	renewUntil     Time // from the RenewUntil input
 }
 
 // NewWaiter returns a waiter that is ready to Join.
 func NewWaiter(call Call) *Waiter {
-	w := &Waiter{call: call, attempts: call.Attempts}
-	w.timer.owner = w
+	w := new(Waiter)
+	w.Init(call)
 	return w
+}
+
+// Init is NewWaiter for a zero Waiter that is part of another struct.
+func (w *Waiter) Init(call Call) {
+	w.call, w.attempts, w.timer.owner = call, call.Attempts, w
 }
 
 // Call returns what the waiter was made with. Only Begin changes it.
@@ -128,31 +137,44 @@ func (w *Waiter) Attempts() int { return w.attempts }
 func (w *Waiter) Hold() *Hold { return &w.hold }
 
 // Validity returns how much longer the waiter safely holds. It goes by the time
-// given, since after a pause the Tick that ends a lease comes late.
+// given, since after a pause of the process the Tick that ends a lease comes late.
 func (w *Waiter) Validity(now Time) time.Duration {
 	if w.state != Holding {
 		return 0
 	}
-	return max(w.entry.until.Sub(now), 0)
+	return max(w.entry.validUntil.Sub(now), 0)
 }
 
 func (w *Waiter) options() *Options { return w.call.Options }
 
-func (t *Table) become(w *Waiter, next State) {
-	if !slices.Contains(moves[w.state], next) && t.broken == nil {
+func isReader(w *Waiter) bool { return w != nil && w.options().Mode == wire.Shared }
+
+// changedSince reports whether the waiter entered its present state after the request
+// with this send time had left. The reply to that request then says nothing of this state.
+func (w *Waiter) changedSince(sentAt Time) bool { return w.lastSentBeforeState >= sentAt }
+
+// outOfAttempts reports whether a waiter that has made an attempt may not make another.
+func (w *Waiter) outOfAttempts() bool {
+	opts := w.options()
+	if opts.noWait() {
+		return true
+	}
+	return opts.MaxAttempts > 0 && w.attempts >= opts.MaxAttempts
+}
+
+func (t *Table) setState(w *Waiter, next State) {
+	if !slices.Contains(transitions[w.state], next) && t.broken == nil {
 		t.broken = fmt.Errorf("%v went from %v to %v", w.call.Caller, w.state, next)
 	}
-	w.state, w.entered = next, t.lastSentAt
+	w.state, w.lastSentBeforeState = next, t.lastSentAt
 }
 
 func (w *Waiter) fire(t *Table) {
 	switch w.state {
 	case Holding:
 		t.emit(Effect{Kind: Slow, Waiter: w})
-	case Resuming:
-		t.checkResume(w)
 	case Releasing:
-		t.finishUnconfirmed(w)
+		t.finish(w, Unavailable, wire.ErrNoAnswer)
 	default:
 		t.checkWait(w)
 	}

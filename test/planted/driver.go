@@ -12,6 +12,6 @@ var driverBugs = []bug{
 		api("TestSeveralKeysDoNotStartIfAnEarlierOneWasLostWhileTheLastWasTaken")),
 	inDriver("the lease is not checked after the observers", "hold", "case c.waiter.Validity(c.core.now()) == 0:\n\t\tk = nil", "case false:",
 		api("TestObserverThatOutlastsTheLeaseSendsTheCallBackToTheQueue")),
-	inTable("a hung call keeps its earlier keys", "lease", "if g.waiting > 0 {", "if true {", api("TestLockLapsesWhileUserCodeHangsBeforeTheWork")),
-	inTable("a relay passes on a long lease", "relay", " && c.run.longestTTL <= to.spec().TTL", "", api("TestRelayPassesOnNoLeaseLongerThanTheSuccessorsTTL")),
+	inTable("a hung call keeps its earlier keys", "lease", "if parent.queued > 0 {", "if true {", api("TestLockLapsesWhileUserCodeHangsBeforeTheWork")),
+	inTable("a relay passes on a long lease", "relay", " && chain.longestTTL <= opts.TTL", "", api("TestRelayPassesOnNoLeaseLongerThanTheSuccessorsTTL")),
 }

@@ -194,8 +194,7 @@ func (w *world) arrive() {
 	}
 	if n := len(w.holds); n > 0 && w.chance(0.5) {
 		c.hold = w.holds[n-1-w.rng.IntN(min(n, 3))/2]
-		w.step(c.locker, locktable.Resume{Waiter: c.waiter, Digest: c.hold.digest, ParticipantID: c.locker.signer.ParticipantID(count), Fence: c.hold.fence})
-		return
+		c.waiter.Call().Resume = &locktable.HoldRef{Digest: c.hold.digest, ParticipantID: c.locker.signer.ParticipantID(count), Fence: c.hold.fence}
 	}
 	w.step(c.locker, locktable.Join{Waiter: c.waiter})
 }

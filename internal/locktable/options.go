@@ -19,15 +19,16 @@ type Config struct {
 	TicketTTL       time.Duration
 	MaxWaiters      int // for one key
 	MaxTotalWaiters int
-	// RequireFullLease says that only a whole lease is safe to start on, as with replica acks.
+	// RequireFullLease says that no work may start on a provisional lease. With replica
+	// acks, only a full lease is known to have reached the replicas.
 	RequireFullLease bool
-	// Unordered says that the store keeps no order between lockers, so that a
-	// ticket is worth nothing while the lock is held here.
+	// Unordered says that the store keeps no order between lockers, as on a quorum. There
+	// is then no ticket to keep alive while the lock is held here.
 	Unordered bool
 	Seed      uint64 // for the jitter
 }
 
-// A Options is the terms of a call. Calls may share one, so it never changes.
+// Options are the lock options of a call. Calls may share them, so they never change.
 type Options struct {
 	Mode wire.Mode
 	TTL  time.Duration
@@ -41,40 +42,47 @@ type Options struct {
 
 	MaxHold time.Duration // how long to renew for; 0 is not at all
 	MinHold time.Duration
-	Slow    time.Duration // 0 is never
+	Slow    time.Duration // the slow threshold; 0 is off
 
 	Fenced   bool
 	Barging  bool
 	Takeover bool
 
-	// Relay is for plain exclusive locks only, and the call's value must name a run.
+	// Relay is for plain exclusive locks only, and the call's value must name a relay chain.
 	Relay      bool
 	RelaySlack time.Duration
 }
 
-func (s *Options) noWait() bool    { return s.MaxWait == 0 }
-func (s *Options) exclusive() bool { return s.Mode == wire.Exclusive }
+func (opts *Options) noWait() bool    { return opts.MaxWait == 0 }
+func (opts *Options) exclusive() bool { return opts.Mode == wire.Exclusive }
 
 // A Usage says how a caller holds its lock.
 type Usage uint8
 
-// The uses.
+// The usages.
 const (
-	// Scoped work runs under the caller's context.
+	// Scoped work runs under the caller's context, as in RunWithLock.
 	Scoped Usage = iota
-	// Detached work outlives the caller's context, and starts on a whole lease.
+	// Detached work outlives the caller's context, as after Acquire. It starts on a full lease.
 	Detached
-	// MultiKey is Scoped for one of several keys. The lease is kept alive while its
-	// [Group] waits, and the hold does not begin until the caller says [Begin].
+	// MultiKey is for one key of a [MultiKeyCall], until the caller has all its keys
+	// and says [Begin]. Only then does the hold begin, and the waiter become Scoped.
 	MultiKey
 )
 
-// A MultiKeyCall links the Pinned waiters of one call for several keys. The keys that the call
+// A MultiKeyCall links the waiters of one call for several keys. The keys that the call
 // has are renewed only while it waits in a queue for another. So if it hangs anywhere
 // else, as in an observer, they expire one TTL later. The zero value is ready for use.
 type MultiKeyCall struct {
-	waiting    int
-	lastWaited Time
+	queued     int  // its waiters that are in a queue
+	lastQueued Time // when one last entered or left a queue
+}
+
+// A HoldRef identifies the hold that a call resumes.
+type HoldRef struct {
+	Digest        string // of the hold token
+	Fence         int64  // the hold's fencing token, or 0
+	ParticipantID string // the call's name in the hold, unique in the fleet
 }
 
 // A Call is what is particular to one caller.
@@ -82,9 +90,10 @@ type Call struct {
 	Caller  fmt.Stringer // the driver's own record, which the table only prints
 	Options *Options
 	Usage   Usage
-	Parent  *MultiKeyCall // nil unless Use is Pinned
+	Parent  *MultiKeyCall // nil unless Usage is MultiKey
+	Resume  *HoldRef      // nil unless the call joins a hold instead of queueing
 	// Nested says that the caller holds this lock already, and that foreign turns are on. A
-	// turn waits for the holders to leave, so it must not keep this call waiting.
+	// foreign turn waits for the holders to leave, so it must not keep this call waiting.
 	Nested bool
 
 	Key       string
