@@ -78,7 +78,7 @@ func (l *lock) count(remote sighting) {
 	}
 	l.waiting = max(listed+remote.Waiting-remote.WaitingHere, len(l.waiters))
 	l.atLeast = remote.AtLeast || !l.sighted && listed > 0
-	l.placed = reports.Placed(behind, l.waiting, l.atLeast)
+	l.placed = reports.KnownPositions(behind, l.waiting, l.atLeast)
 }
 
 // lockerOf is the part of a value that all of a locker's callers share. A waiter

@@ -2,7 +2,6 @@ package weblocker
 
 import (
 	"context"
-	"errors"
 	"iter"
 )
 
@@ -15,11 +14,11 @@ type scope struct {
 	outer *Lock // the next lock out, if any
 }
 
-func (s *scope) Value(key any) any {
+func (sc *scope) Value(key any) any {
 	if key == (scopeKey{}) {
-		return s.lock
+		return sc.lock
 	}
-	return s.Context.Value(key)
+	return sc.Context.Value(key)
 }
 
 func innermost(ctx context.Context) *Lock {
@@ -50,17 +49,18 @@ func FromContext(ctx context.Context) (*Lock, bool) {
 // Held returns the lock on this key, if ctx holds it through this locker or one
 // that shares its queues.
 func (l *WebLocker) Held(ctx context.Context, namespace, id string) (*Lock, bool) {
-	t, err := l.core.resolve(Key{namespace, id})
+	t, err := l.core.options.resolve(Key{namespace, id})
 	if err != nil {
 		return nil, false
 	}
-	k := l.core.heldBy(ctx, t.name)
+	k := findHeld(innermost(ctx), l.core, t.name)
 	return k, k != nil
 }
 
-func (c *core) heldBy(ctx context.Context, name string) *Lock {
-	for k := range outwards(innermost(ctx)) {
-		if k.holder.core == c && k.holder.name == name && k.Validity() > 0 {
+// findHeld returns the valid lock on the named key of this locker, among k and the locks around it, or nil.
+func findHeld(k *Lock, c *core, name string) *Lock {
+	for k := range outwards(k) {
+		if r := k.hold.request; r.core == c && r.name == name && k.Validity() > 0 {
 			return k
 		}
 	}
@@ -73,40 +73,14 @@ func Detach(ctx context.Context) context.Context {
 	return &scope{Context: context.WithoutCancel(ctx)}
 }
 
-// holdersOf returns the calls whose leases k and the locks around it still have.
-func holdersOf(k *Lock) (holders []*call) {
+// liveHolds returns the holds of k and the locks around it that have not ended.
+func liveHolds(k *Lock) (holds []*hold) {
 	for k := range outwards(k) {
-		k.holder.core.mu.Lock()
-		if k.holder.hold.ended == nil {
-			holders = append(holders, k.holder)
+		k.hold.mu.Lock()
+		if k.hold.ended == nil {
+			holds = append(holds, k.hold)
 		}
-		k.holder.core.mu.Unlock()
+		k.hold.mu.Unlock()
 	}
-	return holders
-}
-
-// follow has the loss of any lease in k.follows cancel k, also if it has happened already.
-func (k *Lock) follow() {
-	for _, outer := range k.follows {
-		h := &outer.hold
-		outer.core.mu.Lock()
-		switch {
-		case h.ended == nil:
-			if h.dependents == nil {
-				h.dependents = make(map[*Lock]struct{})
-			}
-			h.dependents[k] = struct{}{}
-		case errors.Is(h.ended, ErrLockLost):
-			k.cancel(lossCause(h.ended))
-		}
-		outer.core.mu.Unlock()
-	}
-}
-
-func (k *Lock) unfollow() {
-	for _, outer := range k.follows {
-		outer.core.mu.Lock()
-		delete(outer.hold.dependents, k)
-		outer.core.mu.Unlock()
-	}
+	return holds
 }

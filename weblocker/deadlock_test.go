@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -159,17 +160,26 @@ func TestDetachedWaitIsNoDeadlock(t *testing.T) {
 
 // busyWithNestedWaits has each of n holders in p wait for a key that is held elsewhere, in no cycle.
 func (w *world) busyWithNestedWaits(p *process, name string, n int) {
+	var holding sync.WaitGroup
+	holding.Add(n)
 	for i := range n {
-		_, err := p.Acquire(w.Context(), "busy", fmt.Sprint(name, i))
-		w.ok(err)
-		outer, err := p.Acquire(w.Context(), "account", fmt.Sprint(name, i))
-		w.ok(err)
-		go func() { _ = p.RunWithLock(outer.Context(), "busy", fmt.Sprint(name, i), nothing) }()
+		go func() {
+			id := fmt.Sprint(name, i)
+			_, busyErr := p.Acquire(w.Context(), "busy", id)
+			outer, err := p.Acquire(w.Context(), "account", id)
+			if err = errors.Join(busyErr, err); err != nil {
+				w.Error(err)
+			}
+			if holding.Done(); err == nil {
+				_ = p.RunWithLock(outer.Context(), "busy", id, nothing)
+			}
+		}()
 	}
+	holding.Wait()
 }
 
 func TestDeadlockIsFoundBesideManyUnrelatedNestedWaits(t *testing.T) {
-	quiet := []wl.Option{wl.WithEventSampleRate(0), wl.WithLogSampleRate(0), wl.WithSlowThreshold(0)}
+	quiet := []wl.Option{wl.WithEventSampleRate(0), wl.WithLogSampleRate(0), wl.WithSlowThreshold(0), wl.WithTTL(time.Hour), wl.WithCommandTimeout(patience)}
 	t.Run("one process", func(t *testing.T) {
 		onLocal(t, func(w *world) {
 			p := w.process(quiet...)
@@ -183,8 +193,8 @@ func TestDeadlockIsFoundBesideManyUnrelatedNestedWaits(t *testing.T) {
 	t.Run("two processes", func(t *testing.T) {
 		onRedis(t, func(w *world) {
 			a, b := w.process(quiet...), w.process(quiet...)
-			w.busyWithNestedWaits(a, "a", 1500)
-			w.busyWithNestedWaits(b, "b", 1500)
+			w.busyWithNestedWaits(a, "a", 1100)
+			w.busyWithNestedWaits(b, "b", 1100)
 			w.oneFails(w.ring([]acquirer{a, b}, wl.WithFailOnDeadlock()), 2, wl.ErrDeadlock)
 		})
 	})

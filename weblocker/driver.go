@@ -1,134 +1,138 @@
 package weblocker
 
 import (
-	"log/slog"
+	"context"
 	"sync"
 	"time"
 
 	"github.com/weblock/weblock/internal/locktable"
-	"github.com/weblock/weblock/internal/store/redis/redisurl"
 	"github.com/weblock/weblock/internal/wire"
 )
 
-// A core is what a locker shares with those that With derives from it. It drives
-// the lock table, which makes every decision: the core gives it the time and each
-// input, and carries out its effects. The core has no goroutine of its own. A step
-// runs on whichever goroutine brings the input: a caller's, one of the store's
-// workers, or the timer's.
-type core struct {
-	lockerOptions
-	backend backend
-	store   wire.Store
-	clients *redisurl.Set // nil unless Open made them
-	signer  *wire.Signer
-	metrics *metrics // nil without WithMetrics
-	units   unitWarnings
-	epoch   time.Time // the table's time 0
+// A driver runs the lock table, which makes every decision: it gives the table the time
+// and each input, and carries out its effects. It has no goroutine of its own. A step runs
+// on whichever goroutine brings the input: a caller's, one of the store's workers, or the timer's.
+type driver struct {
+	clock clock
+	store wire.Store
 
-	// mu guards the rest, and the fields of calls and Locks that say so. It is the
-	// locker's only mutex, and is never held across a request, an observer or a log handler.
-	mu        sync.Mutex
-	table     *locktable.Table
-	effects   locktable.Effects // reused by every step
-	timer     *time.Timer
-	questions map[uint64]chan<- locktable.Effect // Extend and Check calls that await an Answer
-	asked     uint64
-	couriers  couriers
-	notices   notices
-	watch     watch
-	deaf      bool // messages are not arriving
-	closed    bool
-	idle      chan struct{} // made by Close, and closed when the table is no longer busy
+	// mu guards the rest, and the table's waiters. Nothing outside this file takes it.
+	mu           sync.Mutex
+	table        *locktable.Table
+	effects      locktable.Effects // reused by every step
+	timer        *time.Timer
+	extensions   map[uint64]chan<- locktable.Effect // the calls of extend that wait for a result
+	lastExtendID uint64
+	idle         chan struct{} // made by awaitIdle, and closed when the table is no longer busy
 }
 
-func (c *core) now() wire.Time { return wire.Time(time.Since(c.epoch)) }
+// An effectTarget is the Caller of each waiter in the table.
+type effectTarget interface {
+	// apply carries out an effect. It runs under the driver's mutex, so it must not block or use the driver.
+	apply(effect *locktable.Effect, now wire.Time)
+	// wake wakes the caller's goroutine, after an Admit.
+	wake()
+}
 
-func (c *core) timeOf(t time.Time) wire.Time { return wire.Time(t.Sub(c.epoch)) }
+func newDriver(clk clock, cfg locktable.Config) *driver {
+	d := &driver{clock: clk, table: locktable.New(cfg), extensions: make(map[uint64]chan<- locktable.Effect)}
+	d.timer = time.AfterFunc(Forever, func() { d.step(locktable.Tick{}) })
+	d.timer.Stop()
+	return d
+}
 
 // step gives the table one input.
-func (c *core) step(in locktable.Input) {
-	c.mu.Lock()
-	c.stepAndUnlock(in)
+func (d *driver) step(in locktable.Input) {
+	d.mu.Lock()
+	d.stepAndUnlock(in)
 }
 
-// stepAndUnlock is step for a caller that holds the mutex. Effects on calls happen
-// under it, so that those of two steps cannot change places: a holder is cancelled
-// before its successor can start. Requests leave afterwards, since a store may
-// answer before Send returns.
-func (c *core) stepAndUnlock(in locktable.Input) {
-	var room [4]*wire.Request
-	requests, admitted := room[:0], make([]*call, 0, 2)
-	now := c.now()
-	c.table.Step(now, in, &c.effects)
-	for i := range c.effects {
-		switch e := &c.effects[i]; e.Kind {
+// stepAndUnlock applies the effects on calls under the mutex, so that those of two steps cannot
+// change places. That is why a holder is always cancelled before its successor starts. Requests
+// are sent afterwards, since a store may answer before Send returns.
+func (d *driver) stepAndUnlock(in locktable.Input) {
+	requests, admitted := make([]*wire.Request, 0, 4), make([]effectTarget, 0, 2)
+	now := d.clock.now()
+	d.table.Step(now, in, &d.effects)
+	for i := range d.effects {
+		switch effect := &d.effects[i]; effect.Kind {
 		case locktable.Send:
-			requests = append(requests, e.Request)
+			requests = append(requests, effect.Request)
 		case locktable.SetTimer:
-			c.timer.Reset(e.At.Sub(now))
+			d.timer.Reset(effect.At.Sub(now))
 		case locktable.ExtendResult:
-			c.answerLocked(e)
+			d.extensions[effect.ExtendID] <- *effect
+			delete(d.extensions, effect.ExtendID)
 		default:
-			caller := e.Waiter.Call().Caller.(*call)
-			if caller.applyLocked(e, now); e.Kind == locktable.Admit {
-				admitted = append(admitted, caller)
+			target := effect.Waiter.Call().Caller.(effectTarget)
+			if target.apply(effect, now); effect.Kind == locktable.Admit {
+				admitted = append(admitted, target)
 			}
 		}
 	}
-	clear(c.effects)
-	c.effects = c.effects[:0]
-	if c.idle != nil && !c.table.Busy() {
-		close(c.idle)
-		c.idle = nil
+	clear(d.effects)
+	d.effects = d.effects[:0]
+	if d.idle != nil && !d.table.Busy() {
+		close(d.idle)
+		d.idle = nil
 	}
-	c.mu.Unlock()
+	d.mu.Unlock()
 	for _, r := range requests {
-		c.store.Send(r)
+		d.store.Send(r)
 	}
-	// Go runs the goroutine that was woken last first, and the lock stands idle until its holder runs.
+	// Wake the new holders last. Go first runs the goroutine that was woken last, and a lock is unused until its holder runs.
 	for _, holder := range admitted {
-		holder.signal()
+		holder.wake()
 	}
 }
 
-func (c *core) tick() { c.step(locktable.Tick{}) }
-
-// A core is the sink of its store.
-var _ wire.Sink = (*core)(nil)
-
-func (c *core) Outcome(o wire.Outcome) { c.step(locktable.Outcome{Outcome: o}) }
-
-func (c *core) Message(m wire.Message) { c.step(locktable.Message{Message: m}) }
-
-func (c *core) Idle() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return !c.table.InUse()
+// extend steps a [locktable.Extend], and returns the channel that its result will come on.
+func (d *driver) extend(w *locktable.Waiter, ttl time.Duration) <-chan locktable.Effect {
+	result := make(chan locktable.Effect, 1)
+	d.mu.Lock()
+	d.lastExtendID++
+	d.extensions[d.lastExtendID] = result
+	d.stepAndUnlock(locktable.Extend{Waiter: w, TTL: ttl, ID: d.lastExtendID})
+	return result
 }
 
-func (c *core) Listening(err error) {
-	c.mu.Lock()
-	deaf, closed := err != nil && !c.closed, c.closed
-	changed := deaf != c.deaf
-	c.deaf = deaf
-	if changed && c.metrics != nil {
-		c.metrics.setDeaf(deaf)
-	}
-	c.mu.Unlock()
-
-	if err == nil && !closed {
-		c.step(locktable.Subscribed{})
-	}
-	switch {
-	case changed && deaf:
-		c.notice(slog.LevelWarn, "weblock: no messages from Redis; waiters poll until they resume", slog.Any("error", err))
-	case changed && !closed:
-		c.notice(slog.LevelInfo, "weblock: messages from Redis have resumed")
-	}
+// read calls fn with the table, under the mutex. fn must be quick, and change nothing.
+func (d *driver) read(fn func(table *locktable.Table, now wire.Time)) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	fn(d.table, d.clock.now())
 }
 
-func (c *core) MayEvict(policy string) {
-	c.notice(slog.LevelWarn,
-		"weblock: Redis evicts keys when it is full, and a lock that is evicted can get a second holder; set maxmemory-policy to noeviction",
-		slog.String("maxmemory_policy", printable(policy)))
+// validity returns how much longer the waiter safely holds.
+func (d *driver) validity(w *locktable.Waiter) time.Duration {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return w.Validity(d.clock.now())
+}
+
+// holdRecord returns a copy of the table's record of the waiter's hold.
+func (d *driver) holdRecord(w *locktable.Waiter) locktable.Hold {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return *w.Hold()
+}
+
+// awaitIdle waits until nobody waits or holds, and nothing is left to clean up.
+func (d *driver) awaitIdle(ctx context.Context) error {
+	d.mu.Lock()
+	if !d.table.Busy() {
+		d.mu.Unlock()
+		return nil
+	}
+	if d.idle == nil {
+		d.idle = make(chan struct{})
+	}
+	idle := d.idle
+	d.mu.Unlock()
+	select {
+	case <-idle:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }

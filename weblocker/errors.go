@@ -1,6 +1,7 @@
 package weblocker
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -85,16 +86,16 @@ func (e *AcquireError) Unwrap() []error { return []error{ErrNotAcquired, e.Reaso
 // which errors.Is would find it again.
 type ranError struct{ err error }
 
-func (e ranError) Error() string { return e.err.Error() }
+func (ran ranError) Error() string { return ran.err.Error() }
 
-func (e ranError) Is(target error) bool {
-	return target != ErrNotAcquired && errors.Is(e.err, target)
+func (ran ranError) Is(target error) bool {
+	return target != ErrNotAcquired && errors.Is(ran.err, target)
 }
 
-func (e ranError) As(target any) bool { return errors.As(e.err, target) }
+func (ran ranError) As(target any) bool { return errors.As(ran.err, target) }
 
-// outcome is the error of a call whose work ran and whose release said released.
-func outcome(work, released error) error {
+// workResult is the error of a call whose work ran, from the errors of the work and of its release.
+func workResult(work, released error) error {
 	if work != nil && errors.Is(work, ErrNotAcquired) {
 		work = ranError{work}
 	}
@@ -105,6 +106,14 @@ func outcome(work, released error) error {
 		return released
 	}
 	return fmt.Errorf("%w; the work returned: %w", released, work)
+}
+
+// storeError is the error of a request that does not go through the lock table.
+func storeError(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return unavailable(err)
 }
 
 func unavailable(cause error) error { return fmt.Errorf("%w: %w", ErrUnavailable, cause) }

@@ -1,9 +1,6 @@
 package weblocker
 
-import (
-	"context"
-	"time"
-)
+import "time"
 
 // An EventKind says what happened. Later releases may add kinds.
 type EventKind int
@@ -27,7 +24,7 @@ const (
 	EventSlow
 	// EventLost means that the lease ended before its release. Err says how.
 	EventLost
-	// EventReleased means that the hold ended well. Err is set if Redis has yet to hear.
+	// EventReleased means that the hold ended well. Err is set if Redis has not confirmed the release.
 	EventReleased
 	// EventGaveUp means that the call did not get the lock. Err is its [*AcquireError].
 	EventGaveUp
@@ -36,11 +33,11 @@ const (
 var eventNames = [...]string{"unknown", "queued", "attempt", "acquired", "reentered", "extended", "slow", "lost", "released", "gave up"}
 
 // String returns the kind's name in lower case.
-func (k EventKind) String() string {
-	if k < 0 || int(k) >= len(eventNames) {
-		k = 0
+func (kind EventKind) String() string {
+	if kind < 0 || int(kind) >= len(eventNames) {
+		kind = 0
 	}
-	return eventNames[k]
+	return eventNames[kind]
 }
 
 // An Event is one step in the life of a call on one key.
@@ -56,14 +53,8 @@ type Event struct {
 	Err      error
 }
 
-// WithObserver calls observe with each event, and the context of the call that
-// it belongs to. It may be given more than once. An observer is called from
-// many goroutines, the caller's among them, so it should be quick. One call's
-// events come in order. An observer that blocks or panics breaks no lock.
-func WithObserver(observe func(context.Context, Event)) Option {
-	return option(func(s *lockerOptions) {
-		if observe != nil {
-			s.observers = append(s.observers, observe)
-		}
-	})
+// isWarning reports whether the event is one that an operator should always see.
+func (ev *Event) isWarning() bool {
+	releaseFailed := ev.Kind == EventReleased && ev.Err != nil
+	return ev.Kind == EventSlow || ev.Kind == EventLost || releaseFailed
 }

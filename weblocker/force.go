@@ -3,6 +3,7 @@ package weblocker
 import (
 	"context"
 
+	"github.com/weblock/weblock/internal/locktable"
 	"github.com/weblock/weblock/internal/wire"
 )
 
@@ -10,31 +11,35 @@ import (
 // Each holder's context is cancelled, in any process, and the next waiter is
 // served. The evicted work may run on for a moment beside the next holder's.
 func (l *WebLocker) ForceRelease(ctx context.Context, namespace, id string) (int, error) {
-	info, err := l.lookUp(ctx, Key{namespace, id}, wire.PrimaryOnly)
+	info, err := l.core.operator.lookUp(ctx, Key{namespace, id}, wire.PrimaryOnly)
 	if err != nil {
 		return 0, err
 	}
-	return l.evict(ctx, info, func(Holder) bool { return true })
+	return l.core.operator.evictHolders(ctx, info, func(Holder) bool { return true })
 }
 
 // ForceReleaseValue is [WebLocker.ForceRelease] for the holder with this value
 // only, and reports whether it still held the lock.
 func (l *WebLocker) ForceReleaseValue(ctx context.Context, namespace, id, value string) (bool, error) {
-	c := l.core
-	t, err := c.resolve(Key{namespace, id})
+	return l.core.operator.evict(ctx, Key{namespace, id}, value)
+}
+
+func (op *operator) evict(ctx context.Context, key Key, value string) (bool, error) {
+	t, err := op.options.resolve(key)
 	if err != nil {
 		return false, err
 	}
 	if err := ctx.Err(); err != nil {
 		return false, err
 	}
-	evicted, err := c.store.Evict(ctx, t.name, value)
+	evicted, err := op.store.Evict(ctx, t.name, value)
 	if err != nil {
 		return false, storeError(ctx, err)
 	}
 	if evicted {
-		c.Message(wire.Message{Kind: wire.Evicted, Key: t.name, Value: value}) // a holder in this process need not wait for the message
-		c.reportEviction(ctx, t.Key, value)
+		// A holder in this process need not wait for the store's message.
+		op.driver.step(locktable.Message{Message: wire.Message{Kind: wire.Evicted, Key: t.name, Value: value}})
+		op.reporting.eviction(ctx, t.Key, value)
 	}
 	return evicted, nil
 }
@@ -51,7 +56,7 @@ func (l *WebLocker) ForceReleaseHost(ctx context.Context, host string) (int, err
 		if err != nil {
 			return total, err
 		}
-		n, err := l.evict(ctx, info, func(h Holder) bool { return h.Host == host })
+		n, err := l.core.operator.evictHolders(ctx, info, func(h Holder) bool { return h.Host == host })
 		if total += n; err != nil {
 			return total, err
 		}
@@ -59,13 +64,13 @@ func (l *WebLocker) ForceReleaseHost(ctx context.Context, host string) (int, err
 	return total, nil
 }
 
-// evict names each victim, so a request that is late or repeated cannot hit the next holder.
-func (l *WebLocker) evict(ctx context.Context, info LockInfo, chosen func(Holder) bool) (n int, err error) {
+// evictHolders names each victim, so a request that is late or repeated cannot hit the next holder.
+func (op *operator) evictHolders(ctx context.Context, info LockInfo, chosen func(Holder) bool) (n int, err error) {
 	for _, h := range info.Holders {
 		if !chosen(h) {
 			continue
 		}
-		evicted, err := l.ForceReleaseValue(ctx, info.Key.Namespace, info.Key.ID, h.Value)
+		evicted, err := op.evict(ctx, info.Key, h.Value)
 		if err != nil {
 			return n, err
 		}

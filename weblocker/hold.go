@@ -4,15 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
+	"github.com/weblock/weblock/internal/contention/hotkeys"
 	"github.com/weblock/weblock/internal/locktable"
 	"github.com/weblock/weblock/internal/wire"
 )
 
 // The ways to lose a lease.
 var (
-	errClosedUnder = fmt.Errorf("%w: %w", ErrLockLost, ErrClosed)
+	errClosedDuringWork = fmt.Errorf("%w: %w", ErrLockLost, ErrClosed)
 
 	lossErrors = map[locktable.Reason]error{
 		locktable.Expired: errors.New("the lease ran out"),
@@ -21,203 +23,257 @@ var (
 	}
 )
 
-// A hold is the Locks that rest on a call's lease. core.mu guards it.
+// A hold is one lease, and the Locks that rest on it: the root, which won it, and those that re-entered.
 type hold struct {
-	root       Lock
-	dependents map[*Lock]struct{}  // locks to cancel on a loss, besides the root
-	renewers   map[*Lock]wire.Time // joined locks that renew the lease, and until when
-	ended      error               // ErrReleased or ErrLockLost, once it has
+	request *request
+	waiter  *locktable.Waiter
+	mailbox *mailbox
+	count   uint64 // in its value
+	root    Lock
 
-	token       holdToken // once the hold has one; a call that resumes has it from the start
-	keepParking bool      // the root was let go with Park(0)
+	mu          sync.Mutex // guards these, and the fields of its Locks that say so
+	stage       holdStage
+	ended       error              // ErrReleased or ErrLockLost, once it has
+	dependents  map[*Lock]struct{} // locks to cancel on a loss, besides the root
+	token       holdToken          // once the hold has one; a resumed hold has it from the start
+	keepParking bool               // the root was let go with Park(0)
+
+	// renewalMu guards renewers, and keeps their changes in order on the way to the table.
+	renewalMu sync.Mutex
+	renewers  map[*Lock]wire.Time // re-entered locks that renew the lease, and until when
 }
 
-// begin returns the call's Lock, or nil if its work must not start after all. Observers
-// and log handlers hear of the hold first, and may take any time. So the lease and the
-// context are checked again after them, and only then does automatic renewal start.
-func (c *call) begin() *Lock {
-	k := &c.hold.root
-	k.init(c, c, nil)
-	k.follow()
-	c.core.mu.Lock()
-	if c.waiter.Validity(c.core.now()) == 0 {
-		c.core.mu.Unlock()
+// A holdStage is what the caller's goroutine is doing, and so who delivers the hold's events.
+type holdStage uint8
+
+const (
+	unreported holdStage = iota // it waits, or has not seen its Admit yet. The hold has no events
+	starting                    // it delivers EventAcquired, and any events that follow meanwhile
+	working                     // it runs the user's work, so the dispatcher delivers events
+	releasing                   // it waits for the store, and delivers the events afterwards
+)
+
+// begin returns the root Lock, or nil if the work must not start after all.
+//
+// Observers and log handlers learn of the hold first, and may take any time. So the lease and the
+// context are checked again after them, and only then does automatic renewal start. RunWithLocks
+// does those last two things itself, for all its keys together.
+func (h *hold) begin() *Lock {
+	r, k := h.request, &h.root
+	k.init(h, r, nil)
+	if h.validity() == 0 || !h.reportAcquired() {
 		return nil
 	}
-	c.recordLocked(Event{Kind: EventAcquired}, c.waiter.Hold().Admitted)
-	c.stage = working
-	if c.use == locktable.MultiKey { // RunWithLocks checks and begins all its keys together
-		c.deliverAndUnlock()
-		return k
+	intact := true
+	if r.events.hasQueued() {
+		r.events.flush()
+		intact = r.ctx.Err() == nil && h.validity() > 0
 	}
-	if len(c.outbox.events) > 0 {
-		c.deliverAndUnlock()
-		if c.ctx.Err() != nil {
-			return nil
-		}
-		c.core.mu.Lock()
-	}
+	h.mu.Lock()
+	h.stage, intact = working, intact && h.ended == nil
+	h.mu.Unlock()
+	r.events.schedule() // for any that came after the flush
+
 	switch {
-	case c.waiter.Validity(c.core.now()) == 0:
-		k = nil
-	case c.options.maxHold > 0:
-		c.core.stepAndUnlock(locktable.Begin{Waiter: c.waiter})
-		return k
+	case r.usage == locktable.MultiKey:
+	case !intact:
+		return nil
+	case r.options.maxHold > 0:
+		h.beginInTable()
 	}
-	c.core.mu.Unlock()
 	return k
 }
 
-// abandon takes a call whose work will not start out of the table. A lock that it has won passes on.
-func (c *call) abandon() {
-	if c.waiter == nil {
-		return
-	}
-	if k := &c.hold.root; k.holder != nil {
-		k.unfollow()
-		k.cancel(ErrReleased)
-	}
-	c.core.mu.Lock()
-	if c.stage == working {
-		c.stage = releasing
-	}
-	c.core.stepAndUnlock(locktable.Cancel{Waiter: c.waiter})
-}
+// beginInTable tells the table that the work starts.
+func (h *hold) beginInTable() { h.request.core.driver.step(locktable.Begin{Waiter: h.waiter}) }
 
-// revokeLocked tells the holder that its lease has ended.
-func (c *call) revokeLocked(why locktable.Reason, now wire.Time) {
-	if c.stage == waiting {
-		return // begin finds out
-	}
-	c.hold.ended = c.lossError(why)
-	c.reportLossLocked(now)
-}
-
-func (c *call) reportLossLocked(at wire.Time) {
-	cause := lossCause(c.hold.ended)
-	c.hold.root.loseLocked(cause)
-	for k := range c.hold.dependents {
-		if k.holder == c {
-			k.loseLocked(cause)
-		} else {
-			k.cancel(cause) // its own lease goes on
-		}
-	}
-	c.recordLocked(Event{Kind: EventLost, Err: c.hold.ended}, at)
-}
-
-func (c *call) lossError(why locktable.Reason) error {
-	if why == locktable.Closed {
-		return fmt.Errorf("%w: %v", errClosedUnder, c.key)
-	}
-	return fmt.Errorf("%w: %v: %w", ErrLockLost, c.key, lossErrors[why])
-}
-
-// lossCause is the cause to cancel a context with.
-func lossCause(err error) error {
-	if errors.Is(err, ErrClosed) {
-		return errClosedUnder
-	}
-	return ErrLockLost
-}
-
-// endingLocked returns nil while the lease is valid, and otherwise why it is not.
-// It goes by the clock, since the timer is late after a pause.
-func (c *call) endingLocked() error {
-	switch {
-	case c.hold.ended != nil:
-		return c.hold.ended
-	case c.waiter.Validity(c.core.now()) == 0:
-		return c.lossError(locktable.Expired)
-	}
-	return nil
-}
-
-// release passes the lock on. Its error matches ErrLockLost if the work was not
-// protected to the end, and ErrReleaseFailed if it was but the store has yet to hear.
-func (c *call) release() error {
-	cutOff := c.cutOff()
-	c.core.mu.Lock()
-	c.stage = releasing
-	if c.hold.ended == nil {
-		c.hold.ended = ErrReleased
-	}
-	c.core.stepAndUnlock(locktable.Release{Waiter: c.waiter, CutOff: cutOff, KeepParking: c.hold.keepParking})
-	result := c.awaitVerdict()
-	switch result.Reason {
-	case locktable.OK:
-		return nil
-	case locktable.Unavailable:
-		return c.releaseError(result.Err)
-	}
-	return c.lossError(result.Reason)
-}
-
-// cutOff reports whether the caller ran out of time during its work. The end of a
-// lock around it also ends its context, as it does whenever several keys are
-// released together, and that says nothing about this key's queue.
-func (c *call) cutOff() bool {
-	if c.use == locktable.Detached || c.ctx.Err() == nil {
+// reportAcquired records EventAcquired, unless the lease has just been revoked.
+func (h *hold) reportAcquired() bool {
+	r := h.request
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.ended != nil {
 		return false
 	}
-	cause := context.Cause(c.ctx)
+	h.stage = starting
+	admitted := h.waiter.Hold().Admitted
+	h.recordLocked(EventAcquired, nil, admitted)
+	if r.contended {
+		r.core.monitor.Waited(hotkeys.Key(r.key), r.waitedUntil(admitted))
+	}
+	return true
+}
+
+func (h *hold) wasReported() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.stage != unreported
+}
+
+// abandon undoes begin, if it has run, for work that will not start.
+func (h *hold) abandon() {
+	if k := &h.root; k.hold != nil {
+		k.stopFollowing()
+		k.cancel(ErrReleased)
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.stage != unreported {
+		h.stage = releasing
+	}
+}
+
+// apply carries out an effect of the table on the hold. It runs under the driver's mutex.
+func (h *hold) apply(effect *locktable.Effect, now wire.Time) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.stage == unreported {
+		if effect.Kind == locktable.Revoke {
+			h.ended = h.lossError(effect.Reason) // so that begin finds out
+		}
+		return
+	}
+	record := h.waiter.Hold()
+	switch effect.Kind {
+	case locktable.Extended:
+		h.recordLocked(EventExtended, attemptError(effect), now)
+	case locktable.Slow:
+		h.recordLocked(EventSlow, nil, now)
+	case locktable.Revoke:
+		h.loseLocked(effect.Reason, now)
+	case locktable.Refuse: // it was abandoned
+		if record.Loss == locktable.OK {
+			h.recordLocked(EventReleased, nil, record.Ended)
+		}
+	case locktable.Finish:
+		switch {
+		case record.Loss != locktable.OK: // that has been reported already
+		case effect.Reason == locktable.OK || effect.Reason == locktable.Unavailable:
+			h.recordLocked(EventReleased, h.releaseError(effect), record.Ended)
+		default:
+			h.loseLocked(effect.Reason, record.Ended)
+		}
+		h.mailbox.put(effect)
+		h.mailbox.wake()
+	}
+}
+
+// loseLocked cancels every context that depends on the lease, and reports the loss.
+func (h *hold) loseLocked(why locktable.Reason, at wire.Time) {
+	h.ended = h.lossError(why)
+	cause := lossCause(h.ended)
+	h.root.loseLocked(cause)
+	for k := range h.dependents {
+		if k.hold == h {
+			k.loseLocked(cause)
+		} else {
+			k.cancel(cause) // it has a lease of its own, which goes on
+		}
+	}
+	h.recordLocked(EventLost, h.ended, at)
+}
+
+func (h *hold) recordLocked(kind EventKind, err error, at wire.Time) {
+	r, record := h.request, h.waiter.Hold()
+	r.events.record(Event{Kind: kind, Err: err, Waited: r.waitedUntil(record.Admitted), Held: at.Sub(record.Began), Attempts: h.waiter.Attempts()}, at)
+	if h.stage == working {
+		r.events.schedule()
+	}
+}
+
+func (h *hold) validity() time.Duration { return h.request.core.driver.validity(h.waiter) }
+
+// record returns a copy of the table's record of the hold.
+func (h *hold) record() locktable.Hold { return h.request.core.driver.holdRecord(h.waiter) }
+
+// endError returns nil while the lease is valid, and otherwise why it is not. It goes by
+// the clock as well, since after a pause of the process the table's timer is late.
+func (h *hold) endError() error {
+	valid := h.validity() > 0 // first, so that h.ended has been set if a release or a revocation is the cause
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.ended == nil && !valid {
+		return h.lossError(locktable.Expired)
+	}
+	return h.ended
+}
+
+// release passes the lock on. Its error matches ErrLockLost if the work was not protected to
+// the end, and ErrReleaseFailed if it was but the store has not confirmed the release.
+// It delivers no events, since an observer could ask to release the same lock and wait for itself.
+func (h *hold) release() error {
+	in := locktable.Release{Waiter: h.waiter, CutOff: h.workWasCutOff()}
+	h.mu.Lock()
+	h.stage, in.KeepParking = releasing, h.keepParking
+	if h.ended == nil {
+		h.ended = ErrReleased
+	}
+	h.mu.Unlock()
+	h.request.core.driver.step(in)
+	result := h.mailbox.await()
+	return h.releaseError(&result)
+}
+
+// workWasCutOff reports whether the caller ran out of time during its work. The end of a
+// lock around it also ends its context, as it does whenever several keys are
+// released together, and that says nothing about this key's queue.
+func (h *hold) workWasCutOff() bool {
+	r := h.request
+	if r.usage == locktable.Detached || r.ctx.Err() == nil {
+		return false
+	}
+	cause := context.Cause(r.ctx)
 	return !errors.Is(cause, ErrReleased) && !errors.Is(cause, ErrLockLost)
 }
 
-func (c *call) releaseError(cause error) error {
-	return fmt.Errorf("%w: %v: %w", ErrReleaseFailed, c.key, cause)
-}
-
-// finishLocked reports the end of a hold, unless its loss has been reported already.
-func (c *call) finishLocked(e *locktable.Effect) {
-	switch h := c.waiter.Hold(); {
-	case h.Loss != locktable.OK:
-	case e.Reason == locktable.OK:
-		c.recordLocked(Event{Kind: EventReleased}, h.Ended)
-	case e.Reason == locktable.Unavailable:
-		c.recordLocked(Event{Kind: EventReleased, Err: c.releaseError(e.Err)}, h.Ended)
-	default:
-		c.hold.ended = c.lossError(e.Reason)
-		c.reportLossLocked(h.Ended)
-	}
-}
-
-// ask has the store raise the lease to at least ttl, or with 0 only look at it,
-// and returns what is left of it.
-func (c *call) ask(ctx context.Context, ttl time.Duration) (time.Duration, error) {
+// extend has the store make the lease last at least ttl, or with 0 only look at it, and returns what is left of it.
+func (h *hold) extend(ctx context.Context, ttl time.Duration) (time.Duration, error) {
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
-	answer := make(chan locktable.Effect, 1)
-	c.core.mu.Lock()
-	c.core.asked++
-	c.core.questions[c.core.asked] = answer
-	c.core.stepAndUnlock(locktable.Extend{Waiter: c.waiter, TTL: ttl, ID: c.core.asked})
+	c := h.request.core
 	select {
 	case <-ctx.Done():
 		return 0, ctx.Err()
-	case e := <-answer:
-		switch e.Reason {
+	case result := <-c.driver.extend(h.waiter, ttl):
+		switch result.Reason {
 		case locktable.OK:
-			return e.LeaseLeft, nil
+			return result.LeaseLeft, nil
 		case locktable.Unavailable:
-			return 0, unavailable(c.core.store.Explain(c.name, e.Err))
+			return 0, unavailable(c.store.Explain(h.request.name, result.Err))
 		case locktable.Released:
 			return 0, ErrReleased
 		}
-		return 0, c.lossError(e.Reason)
+		return 0, h.lossError(result.Reason)
 	}
 }
 
-func (c *core) answerLocked(e *locktable.Effect) {
-	c.questions[e.ExtendID] <- *e
-	delete(c.questions, e.ExtendID)
+// releaseError is the API's error for a Finish.
+func (h *hold) releaseError(finish *locktable.Effect) error {
+	switch finish.Reason {
+	case locktable.OK:
+		return nil
+	case locktable.Unavailable:
+		return h.releaseFailed(finish.Err)
+	}
+	return h.lossError(finish.Reason)
 }
 
-// storeError is the error of a request that is outside the table.
-func storeError(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return ctx.Err()
+func (h *hold) releaseFailed(cause error) error {
+	return fmt.Errorf("%w: %v: %w", ErrReleaseFailed, h.request.key, cause)
+}
+
+func (h *hold) lossError(why locktable.Reason) error {
+	if why == locktable.Closed {
+		return fmt.Errorf("%w: %v", errClosedDuringWork, h.request.key)
 	}
-	return unavailable(err)
+	return fmt.Errorf("%w: %v: %w", ErrLockLost, h.request.key, lossErrors[why])
+}
+
+// lossCause is the cause to cancel a context with, for an error from lossError.
+func lossCause(err error) error {
+	if errors.Is(err, ErrClosed) {
+		return errClosedDuringWork
+	}
+	return ErrLockLost
 }

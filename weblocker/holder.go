@@ -71,14 +71,14 @@ type Waiter struct {
 }
 
 // String returns the host, pid and metadata, or else the value, safe to print.
-func (c Caller) String() string {
-	if c.Host == "" {
-		return printable(c.Value)
+func (who Caller) String() string {
+	if who.Host == "" {
+		return printable(who.Value)
 	}
 	var b strings.Builder
-	fmt.Fprintf(&b, "%s pid %d", printable(c.Host), c.PID)
-	for _, name := range slices.Sorted(maps.Keys(c.Meta)) {
-		fmt.Fprintf(&b, " %s=%s", printable(name), printable(c.Meta[name]))
+	fmt.Fprintf(&b, "%s pid %d", printable(who.Host), who.PID)
+	for _, name := range slices.Sorted(maps.Keys(who.Meta)) {
+		fmt.Fprintf(&b, " %s=%s", printable(name), printable(who.Meta[name]))
 	}
 	return b.String()
 }

@@ -9,12 +9,23 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weblock/weblock/internal/contention"
 	"github.com/weblock/weblock/internal/contention/reports"
+	"github.com/weblock/weblock/internal/locktable"
 	"github.com/weblock/weblock/internal/wire"
 )
 
 // inspectAtOnce is how many locks List asks about together, and so has batched.
 const inspectAtOnce = 128
+
+// An operator reads and frees other callers' locks. Its requests go straight to the store, not through the lock table.
+type operator struct {
+	options   *lockerOptions
+	lockerID  string
+	store     wire.Store
+	driver    *driver
+	reporting *reporting
+}
 
 // LockInfo is a lock as Redis has it.
 type LockInfo struct {
@@ -39,35 +50,33 @@ func (i LockInfo) Held() bool { return len(i.Holders) > 0 }
 
 // Inspect reads a lock without taking or changing it.
 func (l *WebLocker) Inspect(ctx context.Context, namespace, id string) (LockInfo, error) {
-	return l.lookUp(ctx, Key{namespace, id}, wire.AnyServer)
+	return l.core.operator.lookUp(ctx, Key{namespace, id}, wire.AnyServer)
 }
 
-func (l *WebLocker) lookUp(ctx context.Context, key Key, from wire.Source) (LockInfo, error) {
-	t, err := l.core.resolve(key)
+func (op *operator) lookUp(ctx context.Context, key Key, from wire.Source) (LockInfo, error) {
+	t, err := op.options.resolve(key)
 	if err != nil {
 		return LockInfo{}, err
 	}
-	info, lock, err := l.core.inspect(ctx, t, from)
-	if from == wire.AnyServer { // or it is for an eviction, which must not wait for a search
-		info.Deadlock = make(knownDeadlocks).of(ctx, l.core, t.name, lock)
+	info, lock, err := op.inspect(ctx, t, from)
+	if from == wire.AnyServer { // a look-up on the primary is for an eviction, which must not wait for a search
+		info.Deadlock = make(knownDeadlocks).of(ctx, op.store, t.name, lock)
 	}
 	return info, err
 }
 
-func (c *core) inspect(ctx context.Context, t target, from wire.Source) (LockInfo, *reports.Lock, error) {
+func (op *operator) inspect(ctx context.Context, t target, from wire.Source) (LockInfo, *reports.Lock, error) {
 	info := LockInfo{Key: t.Key}
 	if err := ctx.Err(); err != nil {
 		return info, nil, err
 	}
-	state, err := c.store.Inspect(ctx, t.name, from)
+	state, err := op.store.Inspect(ctx, t.name, from)
 	if err != nil {
 		return info, nil, storeError(ctx, err)
 	}
 	lock := reports.Read(state, time.Now())
-	c.mu.Lock()
-	info.WaitingHere = c.table.QueueLength(t.name)
-	c.mu.Unlock()
-	lock.Correct(c.signer.ID(), info.WaitingHere)
+	op.driver.read(func(table *locktable.Table, _ wire.Time) { info.WaitingHere = table.QueueLength(t.name) })
+	lock.Correct(op.lockerID, info.WaitingHere)
 	info.Waiting, info.AtLeast = lock.Waiting()
 	for i, entry := range state.Holders {
 		h := describeHolder(entry.Value)
@@ -87,29 +96,29 @@ func (c *core) inspect(ctx context.Context, t target, from wire.Source) (LockInf
 // [WithKeyFunc], which cannot be run backwards, that is [errors.ErrUnsupported].
 func (l *WebLocker) List(ctx context.Context, namespace string) iter.Seq2[LockInfo, error] {
 	return func(yield func(LockInfo, error) bool) {
-		if err := l.core.list(ctx, namespace, func(info LockInfo) bool { return yield(info, nil) }); err != nil {
+		if err := l.core.operator.list(ctx, namespace, func(info LockInfo) bool { return yield(info, nil) }); err != nil {
 			yield(LockInfo{}, err)
 		}
 	}
 }
 
-func (c *core) list(ctx context.Context, namespace string, yield func(LockInfo) bool) error {
-	prefix := c.prefix
+func (op *operator) list(ctx context.Context, namespace string, yield func(LockInfo) bool) error {
+	prefix := op.options.prefix
 	if namespace != "" {
 		if err := checkNamespace(namespace); err != nil {
 			return err
 		}
 		prefix += namespace + ":"
 	}
-	if c.keyFunc != nil {
+	if op.options.keyFunc != nil {
 		return fmt.Errorf("%w: locks named by a key function cannot be listed", errors.ErrUnsupported)
 	}
 	var failed error
 	deadlocks := make(knownDeadlocks)
-	err := c.store.Scan(ctx, prefix, func(names []string) bool {
+	err := op.store.Scan(ctx, prefix, func(names []string) bool {
 		for chunk := range slices.Chunk(names, inspectAtOnce) {
 			var infos []LockInfo
-			if infos, failed = c.inspectAll(ctx, chunk, deadlocks); failed != nil {
+			if infos, failed = op.inspectAll(ctx, chunk, deadlocks); failed != nil {
 				return false
 			}
 			for _, info := range infos {
@@ -132,12 +141,12 @@ func (c *core) list(ctx context.Context, namespace string, yield func(LockInfo) 
 
 var errListStopped = errors.New("the loop has ended")
 
-func (c *core) inspectAll(ctx context.Context, names []string, deadlocks knownDeadlocks) ([]LockInfo, error) {
+func (op *operator) inspectAll(ctx context.Context, names []string, deadlocks knownDeadlocks) ([]LockInfo, error) {
 	infos, locks, errs := make([]LockInfo, len(names)), make([]*reports.Lock, len(names)), make([]error, len(names))
 	var wg sync.WaitGroup
 	for i, name := range names {
-		if key, ok := c.keyOf(name); ok { // not a helper key
-			wg.Go(func() { infos[i], locks[i], errs[i] = c.inspect(ctx, target{key, name}, wire.AnyServer) })
+		if key, ok := op.options.keyOf(name); ok { // not a helper key
+			wg.Go(func() { infos[i], locks[i], errs[i] = op.inspect(ctx, target{key, name}, wire.AnyServer) })
 		}
 	}
 	wg.Wait()
@@ -145,7 +154,25 @@ func (c *core) inspectAll(ctx context.Context, names []string, deadlocks knownDe
 		if err != nil {
 			return nil, err
 		}
-		infos[i].Deadlock = deadlocks.of(ctx, c, names[i], locks[i])
+		infos[i].Deadlock = deadlocks.of(ctx, op.store, names[i], locks[i])
 	}
 	return infos, nil
+}
+
+// knownDeadlocks has the deadlocks that one inspection or listing has met, by lock.
+type knownDeadlocks map[string]*Deadlock
+
+// of returns the deadlock that a lock is in, or nil. It reads other locks only if a
+// holder's own locker has found one, so it shows no cycle that has not been confirmed.
+func (known knownDeadlocks) of(ctx context.Context, store wire.Store, name string, lock *reports.Lock) *Deadlock {
+	if known[name] != nil || lock == nil || !lock.Deadlocked() {
+		return known[name]
+	}
+	for _, cycle := range contention.ConfirmedCycles(ctx, store, name) {
+		dl := describeCycle(cycle)
+		for _, link := range cycle {
+			known[link.Held.Name] = dl
+		}
+	}
+	return known[name]
 }

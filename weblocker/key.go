@@ -19,8 +19,8 @@ const (
 type Key struct{ Namespace, ID string }
 
 // String returns namespace:id, quoted where that is needed to print it safely.
-func (k Key) String() string {
-	return printable(k.Namespace) + ":" + printable(k.ID)
+func (key Key) String() string {
+	return printable(key.Namespace) + ":" + printable(key.ID)
 }
 
 // printable keeps a user's text from acting on a terminal or forging a log line.

@@ -12,52 +12,42 @@ import (
 // A Lock is one acquisition. [WebLocker.Acquire] returns one, and work that runs
 // under a lock finds it with [FromContext].
 type Lock struct {
-	holder *call // whose lease it rests on
+	hold   *hold // whose lease it rests on
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	scope  scope
 
 	joined *Lock // the lock that this one re-entered, if it did
-	inside int   // this caller until it releases, and those that joined it; core.mu guards it
-	// follows has the holders whose loss ends this lock's context, though its parent might not say so.
-	follows []*call
-	// onLoss is called when the lease is lost, even if the context has ended already. core.mu guards it.
-	onLoss func(cause error)
+	// follows has the holds whose loss ends this lock's context, since its parent context might not say so.
+	follows []*hold
 
-	once   sync.Once
-	result error
+	// hold.mu guards these.
+	users  int               // this caller until it lets go, and the locks that have joined this one
+	onLoss func(cause error) // called when the lease is lost, even if the context has ended already
+
+	once   sync.Once // for letting go
+	result error     // of letting go
 }
 
-// init makes k the lock of caller, on the lease of holder.
-func (k *Lock) init(holder, caller *call, joined *Lock) {
-	parent, detached := caller.ctx, caller.use == locktable.Detached
+// init makes k the lock of r, on the lease of h.
+func (k *Lock) init(h *hold, r *request, joined *Lock) {
+	parent, detached := r.ctx, r.usage == locktable.Detached
 	if detached {
 		parent = context.WithoutCancel(parent)
 	}
-	k.holder, k.joined, k.inside = holder, joined, 1
-	if detached || joined != nil {
-		k.follows = caller.enclosing
-	}
-	k.scope = scope{Context: parent, lock: k, outer: innermost(parent)}
+	k.hold, k.joined, k.users = h, joined, 1
+	k.scope = scope{Context: parent, lock: k, outer: r.outer}
 	k.ctx, k.cancel = context.WithCancelCause(&k.scope)
-}
-
-func (k *Lock) loseLocked(cause error) {
-	k.cancel(cause)
-	if k.onLoss != nil {
-		k.onLoss(cause)
+	if detached || joined != nil {
+		k.follow(r.enclosing)
 	}
 }
 
 // Key returns the name of the lock.
-func (k *Lock) Key() Key { return k.holder.key }
+func (k *Lock) Key() Key { return k.hold.request.key }
 
 // Value returns the string that stands for this holder in Redis.
-func (k *Lock) Value() string {
-	k.holder.core.mu.Lock()
-	defer k.holder.core.mu.Unlock()
-	return k.holder.waiter.Hold().Value
-}
+func (k *Lock) Value() string { return k.hold.record().Value }
 
 // Context returns a context that ends with the lock: [context.Cause] is
 // [ErrLockLost] or [ErrReleased]. For a lock from Acquire it has the values of
@@ -67,7 +57,7 @@ func (k *Lock) Context() context.Context { return k.ctx }
 
 // Fence returns the fencing token, or false without [WithFencing].
 func (k *Lock) Fence() (int64, bool) {
-	fence := k.holder.waiter.Hold().Fence
+	fence := k.hold.waiter.Hold().Fence // it does not change after the grant
 	return fence, fence != 0
 }
 
@@ -75,21 +65,25 @@ func (k *Lock) Fence() (int64, bool) {
 // ended. It reads only the clock. A lock that was waited for may start with a
 // few seconds, and rise to its TTL within moments.
 func (k *Lock) Validity() time.Duration {
-	c := k.holder.core
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if k.inside == 0 {
+	if k.hasLeft() {
 		return 0
 	}
-	return k.holder.waiter.Validity(c.now())
+	return k.hold.validity()
 }
 
-// endedHold returns the table's record of a hold whose lease is no longer valid.
-func (k *Lock) endedHold() *locktable.Hold {
-	k.holder.core.mu.Lock()
-	defer k.holder.core.mu.Unlock()
-	h := *k.holder.waiter.Hold()
-	return &h
+// hasLeft reports whether every user of k has let go. A lease that k had joined may go on.
+func (k *Lock) hasLeft() bool {
+	k.hold.mu.Lock()
+	defer k.hold.mu.Unlock()
+	return k.users == 0
+}
+
+// endError returns nil while k is held, and otherwise why it is not.
+func (k *Lock) endError() error {
+	if err := k.hold.endError(); err != nil || !k.hasLeft() {
+		return err
+	}
+	return ErrReleased
 }
 
 // Extend makes the lease last at least ttl from now. It never shortens a lease,
@@ -99,29 +93,23 @@ func (k *Lock) Extend(ctx context.Context, ttl time.Duration) error {
 	if ttl < minLease || ttl > maxLease {
 		return extension.mistake(ttl).explain(invalidOption("an extension must be from %v to a year, got %v", minLease, ttl))
 	}
-	defer k.holder.deliverPending()
-	_, err := k.ask(ctx, ttl.Truncate(time.Millisecond))
+	defer k.hold.request.events.flush()
+	_, err := k.extend(ctx, ttl.Truncate(time.Millisecond))
 	return err
 }
 
 // Check asks Redis whether the lock is still held, and returns the TTL that it
 // has there. If it is not, the lock ends and the error is [ErrLockLost].
 func (k *Lock) Check(ctx context.Context) (time.Duration, error) {
-	defer k.holder.deliverPending()
-	return k.ask(ctx, 0)
+	defer k.hold.request.events.flush()
+	return k.extend(ctx, 0)
 }
 
-func (k *Lock) ask(ctx context.Context, ttl time.Duration) (time.Duration, error) {
-	k.holder.core.mu.Lock()
-	ended, left := k.holder.endingLocked(), k.inside == 0
-	k.holder.core.mu.Unlock()
-	switch {
-	case ended != nil:
-		return 0, ended
-	case left:
-		return 0, ErrReleased // it had joined a lease that goes on
+func (k *Lock) extend(ctx context.Context, ttl time.Duration) (time.Duration, error) {
+	if err := k.endError(); err != nil {
+		return 0, err
 	}
-	return k.holder.ask(ctx, ttl)
+	return k.hold.extend(ctx, ttl)
 }
 
 // Release lets go of the lock. It returns [ErrLockLost] if the lease had ended
@@ -133,50 +121,83 @@ func (k *Lock) Release(context.Context) (err error) {
 	if k == nil {
 		return nil
 	}
-	err = k.releaseOnce()
-	k.holder.deliverPending()
-	return err
-}
-
-// releaseOnce is Release without the delivery of events, which must not happen inside
-// k.once: an observer that released the same lock would wait for itself.
-func (k *Lock) releaseOnce() (err error) {
-	k.once.Do(func() {
-		k.result = k.leave()
-		err = k.result
+	k.letGo(func() error {
+		err = k.leave()
+		return err
 	})
 	return err
 }
 
+// letGo runs fn if the lock has not been let go of yet, and waits for that if it is under way.
+// Events are delivered only afterwards, since an observer that released the same lock would wait for itself.
+func (k *Lock) letGo(fn func() error) {
+	k.once.Do(func() { k.result = fn() })
+	k.hold.request.events.flush()
+}
+
 // finish releases the lock if its work has not, and returns how that went.
 func (k *Lock) finish() error {
-	_ = k.Release(k.ctx)
+	k.letGo(k.leave)
 	return k.result
 }
 
-// leave counts one caller out, and ends k when it was the last.
+// leave counts one user out, and ends k when that was the last.
 func (k *Lock) leave() error {
-	c := k.holder
-	c.core.mu.Lock()
-	k.inside--
-	last, lost := k.inside == 0, c.endingLocked()
-	c.core.mu.Unlock()
+	h := k.hold
+	lost := h.endError()
 	if !errors.Is(lost, ErrLockLost) {
 		lost = nil
 	}
+	h.mu.Lock()
+	k.users--
+	last := k.users == 0
+	h.mu.Unlock()
 	if !last {
 		return lost
 	}
-	k.unfollow()
-	// Before the release, so that the holder is cancelled before its successor starts.
+	k.stopFollowing()
+	// Cancel before the release, so that the holder is cancelled before its successor starts.
 	if lost != nil {
 		k.cancel(lossCause(lost))
 	} else {
 		k.cancel(ErrReleased)
 	}
 	if k.joined == nil {
-		return c.release()
+		return h.release()
 	}
-	k.renewUntil(0)
+	h.renewFor(k, 0)
 	return k.joined.leave()
+}
+
+func (k *Lock) loseLocked(cause error) {
+	k.cancel(cause)
+	if k.onLoss != nil {
+		k.onLoss(cause)
+	}
+}
+
+// follow has the loss of any of these holds cancel k, also if it has happened already.
+func (k *Lock) follow(holds []*hold) {
+	k.follows = holds
+	for _, h := range holds {
+		h.mu.Lock()
+		switch {
+		case h.ended == nil:
+			if h.dependents == nil {
+				h.dependents = make(map[*Lock]struct{})
+			}
+			h.dependents[k] = struct{}{}
+		case errors.Is(h.ended, ErrLockLost):
+			k.cancel(lossCause(h.ended))
+		}
+		h.mu.Unlock()
+	}
+}
+
+func (k *Lock) stopFollowing() {
+	for _, h := range k.follows {
+		h.mu.Lock()
+		delete(h.dependents, k)
+		h.mu.Unlock()
+	}
 }

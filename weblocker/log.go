@@ -3,76 +3,68 @@ package weblocker
 import (
 	"context"
 	"log/slog"
+	"time"
+
+	"github.com/weblock/weblock/internal/dispatch"
 )
 
-func (s *lockerOptions) logger() *slog.Logger {
-	if s.customLogger == nil {
+// A logger is the user's logger, made safe from a handler that panics. There is nowhere left
+// to report that, and letting it through would strand a lock, or end the process from a timer.
+type logger struct {
+	custom *slog.Logger // nil for slog.Default, which may change
+}
+
+func (lg logger) get() *slog.Logger {
+	if lg.custom == nil {
 		return slog.Default()
 	}
-	return s.customLogger
+	return lg.custom
 }
 
-// log survives a handler that panics. There is nowhere left to report that, and
-// letting it through would strand a lock, or end the process from a timer.
-func (s *lockerOptions) log(ctx context.Context, level slog.Level, message string, attrs ...slog.Attr) {
+func (lg logger) write(ctx context.Context, level slog.Level, message string, attrs ...slog.Attr) {
 	defer func() { _ = recover() }()
-	s.logger().LogAttrs(ctx, level, message, attrs...)
+	lg.get().LogAttrs(ctx, level, message, attrs...)
 }
 
-func (s *lockerOptions) logsDebug(ctx context.Context) bool {
+func (lg logger) debugEnabled(ctx context.Context) bool {
 	defer func() { _ = recover() }()
-	return s.logger().Enabled(ctx, slog.LevelDebug)
-}
-
-// warning reports whether the event is one that an operator should always see.
-func (e *Event) warning() bool {
-	return e.Kind == EventSlow || e.Kind == EventLost || e.Kind == EventReleased && e.Err != nil
-}
-
-func (c *call) logEvent(e Event) {
-	level, message := slog.LevelDebug, "weblock: "+e.Kind.String()
-	attrs := append(keyAttrs(e.Key), slog.Uint64("serial", e.Serial), slog.Duration("waited", e.Waited), slog.Int("attempts", e.Attempts))
-	if e.Held > 0 {
-		attrs = append(attrs, slog.Duration("held", e.Held))
-	}
-	if e.Holder != "" {
-		attrs = append(attrs, slog.String("holder", printable(e.Holder)))
-	}
-	if e.Err != nil {
-		attrs = append(attrs, slog.Any("error", e.Err))
-	}
-	if e.warning() {
-		level = slog.LevelWarn
-		attrs = append(attrs, slog.String("caller", c.site.Location(c.ctx)))
-		switch e.Kind {
-		case EventSlow:
-			message = "weblock: slow holder"
-		case EventLost:
-			message = "weblock: lock lost"
-		default:
-			message = "weblock: release failed"
-		}
-	}
-	c.core.log(c.ctx, level, message, attrs...)
+	return lg.get().Enabled(ctx, slog.LevelDebug)
 }
 
 func keyAttrs(key Key) []slog.Attr {
 	return []slog.Attr{slog.String("namespace", printable(key.Namespace)), slog.String("id", printable(key.ID))}
 }
 
-// ReportUnlocked logs and counts work that goes ahead without its lock, because
-// of cause. It is for code that chooses to fail open while Redis is unavailable.
-func (l *WebLocker) ReportUnlocked(ctx context.Context, namespace, id string, cause error) {
-	c := l.core
-	if c.metrics != nil {
-		c.metrics.forNamespace(namespace).unlocked.Inc()
-	}
-	c.log(ctx, slog.LevelWarn, "weblock: running without the lock", append(keyAttrs(Key{namespace, id}), slog.Any("error", cause))...)
+// maxBackgroundLines wait for the log handler. Past that, new ones are dropped.
+const maxBackgroundLines = 64
+
+// A backgroundLog writes the log lines that belong to no call. They come from the subscription
+// and the contention monitor, which a blocked log handler must not stop. It has a dispatcher
+// of its own, so that blocked observers do not stop it either.
+type backgroundLog struct {
+	log        logger
+	dispatcher *dispatch.Dispatcher
+	queue      dispatch.Queue
 }
 
-func (c *core) reportEviction(ctx context.Context, key Key, value string) {
-	if c.metrics != nil {
-		c.metrics.forNamespace(key.Namespace).evictions.Inc()
+func newBackgroundLog(log logger) *backgroundLog {
+	return &backgroundLog{log: log, dispatcher: dispatch.New(1)}
+}
+
+// write never blocks.
+func (bg *backgroundLog) write(level slog.Level, message string, attrs ...slog.Attr) {
+	if bg.queue.Len() < maxBackgroundLines {
+		bg.dispatcher.Add(&bg.queue, func() { bg.log.write(context.Background(), level, message, attrs...) })
+		bg.dispatcher.Schedule(&bg.queue)
 	}
-	c.log(ctx, slog.LevelWarn, "weblock: evicted a holder", append(keyAttrs(key), slog.String("holder", printable(value)))...)
+}
+
+// awaitWritten keeps a program that exits after Close from losing a warning. The limit is for a handler that is stuck.
+func (bg *backgroundLog) awaitWritten(ctx context.Context, limit time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	select {
+	case <-bg.dispatcher.Idle():
+	case <-ctx.Done():
+	}
 }

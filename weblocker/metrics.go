@@ -46,9 +46,9 @@ type metrics struct {
 	acquisitions, attempts, renewals               *prometheus.CounterVec
 	slow, lost, releaseErrors, evictions, unlocked *prometheus.CounterVec
 	deadlocks                                      *prometheus.CounterVec
-	tries, wait, hold                              *prometheus.HistogramVec
+	attemptsTaken, wait, hold                      *prometheus.HistogramVec
 	waiters, holders                               *prometheus.GaugeVec
-	deaf                                           prometheus.Gauge
+	unsubscribed                                   prometheus.Gauge
 
 	mu         sync.RWMutex // guards byLabel and namespaces
 	byLabel    map[string]*series
@@ -80,51 +80,51 @@ func newMetrics() *metrics {
 	m.evictions = m.counter("evictions_total", "Holders that this process removed by takeover or forced release.")
 	m.unlocked = m.counter("unlocked_runs_total", "Work that ran without its lock, by the choice to fail open.")
 	m.deadlocks = m.counter("deadlocks_total", "Cycles of holders that wait for each other. One process counts each.")
-	m.tries = m.histogram("acquisition_attempts", "Attempts that a successful call took.", []float64{1, 2, 3, 5, 10, 25})
+	m.attemptsTaken = m.histogram("acquisition_attempts", "Attempts that a successful call took.", []float64{1, 2, 3, 5, 10, 25})
 	m.wait = m.histogram("wait_duration_seconds", "Time from joining the queue to holding or giving up.", durationBuckets)
 	m.hold = m.histogram("hold_duration_seconds", "Time from holding to release or loss.", durationBuckets)
 	m.waiters = m.gauge("waiters", "Callers waiting now.")
 	m.holders = m.gauge("holders", "Locks held now.")
-	m.deaf = prometheus.NewGauge(prometheus.GaugeOpts{Name: "weblock_push_down", Help: "Lockers that get no messages from Redis, and so only poll."})
-	m.all = append(m.all, m.deaf)
+	m.unsubscribed = prometheus.NewGauge(prometheus.GaugeOpts{Name: "weblock_push_down", Help: "Lockers that get no messages from Redis, and so only poll."})
+	m.all = append(m.all, m.unsubscribed)
 	return m
 }
 
-func (m *metrics) counter(name, help string, labels ...string) *prometheus.CounterVec {
+func (mt *metrics) counter(name, help string, labels ...string) *prometheus.CounterVec {
 	vec := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "weblock_" + name, Help: help}, append([]string{"namespace"}, labels...))
-	m.all = append(m.all, vec)
+	mt.all = append(mt.all, vec)
 	return vec
 }
 
-func (m *metrics) histogram(name, help string, buckets []float64) *prometheus.HistogramVec {
+func (mt *metrics) histogram(name, help string, buckets []float64) *prometheus.HistogramVec {
 	vec := prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: "weblock_" + name, Help: help, Buckets: buckets}, []string{"namespace"})
-	m.all = append(m.all, vec)
+	mt.all = append(mt.all, vec)
 	return vec
 }
 
-func (m *metrics) gauge(name, help string) *prometheus.GaugeVec {
+func (mt *metrics) gauge(name, help string) *prometheus.GaugeVec {
 	vec := prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "weblock_" + name, Help: help}, []string{"namespace"})
-	m.all = append(m.all, vec)
+	mt.all = append(mt.all, vec)
 	return vec
 }
 
-func (m *metrics) Describe(ch chan<- *prometheus.Desc) {
-	for _, c := range m.all {
+func (mt *metrics) Describe(ch chan<- *prometheus.Desc) {
+	for _, c := range mt.all {
 		c.Describe(ch)
 	}
 }
 
-func (m *metrics) Collect(ch chan<- prometheus.Metric) {
-	for _, c := range m.all {
+func (mt *metrics) Collect(ch chan<- prometheus.Metric) {
+	for _, c := range mt.all {
 		c.Collect(ch)
 	}
 }
 
-func (m *metrics) setDeaf(deaf bool) {
-	if deaf {
-		m.deaf.Inc()
+func (mt *metrics) setUnsubscribed(unsubscribed bool) {
+	if unsubscribed {
+		mt.unsubscribed.Inc()
 	} else {
-		m.deaf.Dec()
+		mt.unsubscribed.Dec()
 	}
 }
 
@@ -137,125 +137,125 @@ type series struct {
 	renewed, unrenewed                             prometheus.Counter
 	slow, lost, releaseErrors, evictions, unlocked prometheus.Counter
 	deadlocks                                      prometheus.Counter
-	tries, wait, hold                              prometheus.Observer
+	attemptsTaken, wait, hold                      prometheus.Observer
 	waiters, holders                               prometheus.Gauge
 }
 
-func (m *metrics) forNamespace(label string) *series {
-	m.mu.RLock()
-	s := m.byLabel[label]
-	m.mu.RUnlock()
+func (mt *metrics) forNamespace(label string) *series {
+	mt.mu.RLock()
+	s := mt.byLabel[label]
+	mt.mu.RUnlock()
 	if s != nil {
 		return s
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
+	mt.mu.Lock()
+	defer mt.mu.Unlock()
 	switch {
-	case m.byLabel[label] != nil:
+	case mt.byLabel[label] != nil:
 	case !validNamespace(label):
 		label = invalidLabel
-	case m.namespaces >= maxNamespaces:
+	case mt.namespaces >= maxNamespaces:
 		label = otherLabel
 	default:
-		m.namespaces++
+		mt.namespaces++
 	}
-	if m.byLabel[label] == nil {
+	if mt.byLabel[label] == nil {
 		label = strings.Clone(label)
-		m.byLabel[label] = m.newSeries(label)
+		mt.byLabel[label] = mt.newSeries(label)
 	}
-	return m.byLabel[label]
+	return mt.byLabel[label]
 }
 
-func (m *metrics) newSeries(label string) *series {
+func (mt *metrics) newSeries(label string) *series {
 	s := &series{
-		acquired:      m.acquisitions.WithLabelValues(label, "acquired"),
-		reentered:     m.acquisitions.WithLabelValues(label, "reentered"),
-		won:           m.attempts.WithLabelValues(label, "acquired"),
-		busy:          m.attempts.WithLabelValues(label, "busy"),
-		failed:        m.attempts.WithLabelValues(label, "error"),
-		renewed:       m.renewals.WithLabelValues(label, "ok"),
-		unrenewed:     m.renewals.WithLabelValues(label, "error"),
-		slow:          m.slow.WithLabelValues(label),
-		lost:          m.lost.WithLabelValues(label),
-		releaseErrors: m.releaseErrors.WithLabelValues(label),
-		evictions:     m.evictions.WithLabelValues(label),
-		unlocked:      m.unlocked.WithLabelValues(label),
-		deadlocks:     m.deadlocks.WithLabelValues(label),
-		tries:         m.tries.WithLabelValues(label),
-		wait:          m.wait.WithLabelValues(label),
-		hold:          m.hold.WithLabelValues(label),
-		waiters:       m.waiters.WithLabelValues(label),
-		holders:       m.holders.WithLabelValues(label),
+		acquired:      mt.acquisitions.WithLabelValues(label, "acquired"),
+		reentered:     mt.acquisitions.WithLabelValues(label, "reentered"),
+		won:           mt.attempts.WithLabelValues(label, "acquired"),
+		busy:          mt.attempts.WithLabelValues(label, "busy"),
+		failed:        mt.attempts.WithLabelValues(label, "error"),
+		renewed:       mt.renewals.WithLabelValues(label, "ok"),
+		unrenewed:     mt.renewals.WithLabelValues(label, "error"),
+		slow:          mt.slow.WithLabelValues(label),
+		lost:          mt.lost.WithLabelValues(label),
+		releaseErrors: mt.releaseErrors.WithLabelValues(label),
+		evictions:     mt.evictions.WithLabelValues(label),
+		unlocked:      mt.unlocked.WithLabelValues(label),
+		deadlocks:     mt.deadlocks.WithLabelValues(label),
+		attemptsTaken: mt.attemptsTaken.WithLabelValues(label),
+		wait:          mt.wait.WithLabelValues(label),
+		hold:          mt.hold.WithLabelValues(label),
+		waiters:       mt.waiters.WithLabelValues(label),
+		holders:       mt.holders.WithLabelValues(label),
 	}
 	for i, r := range refusals {
-		s.refused[i] = m.acquisitions.WithLabelValues(label, r.label)
+		s.refused[i] = mt.acquisitions.WithLabelValues(label, r.label)
 	}
 	return s
 }
 
-func (s *series) record(e *Event, queued bool) {
+func (sr *series) record(e *Event, queued bool) {
 	switch e.Kind {
 	case EventQueued:
-		s.waiters.Inc()
+		sr.waiters.Inc()
 	case EventAttempt:
-		s.recordAttempt(e.Err)
+		sr.recordAttempt(e.Err)
 	case EventAcquired:
-		s.endWait(e)
-		s.acquired.Inc()
-		s.holders.Inc()
-		s.tries.Observe(float64(max(e.Attempts, 1))) // a release made the attempt for one who made none
+		sr.endWait(e)
+		sr.acquired.Inc()
+		sr.holders.Inc()
+		sr.attemptsTaken.Observe(float64(max(e.Attempts, 1))) // a release made the attempt for one who made none
 	case EventGaveUp:
 		if queued {
-			s.endWait(e)
+			sr.endWait(e)
 		}
-		s.recordRefusal(e.Err)
+		sr.recordRefusal(e.Err)
 	case EventReentered:
-		s.reentered.Inc()
+		sr.reentered.Inc()
 	case EventExtended:
 		if e.Err == nil {
-			s.renewed.Inc()
+			sr.renewed.Inc()
 		} else {
-			s.unrenewed.Inc()
+			sr.unrenewed.Inc()
 		}
 	case EventSlow:
-		s.slow.Inc()
+		sr.slow.Inc()
 	case EventLost:
-		s.endHold(e)
-		s.lost.Inc()
+		sr.endHold(e)
+		sr.lost.Inc()
 	case EventReleased:
-		s.endHold(e)
+		sr.endHold(e)
 		if e.Err != nil {
-			s.releaseErrors.Inc()
+			sr.releaseErrors.Inc()
 		}
 	}
 }
 
-func (s *series) recordAttempt(err error) {
+func (sr *series) recordAttempt(err error) {
 	switch {
 	case err == nil:
-		s.won.Inc()
+		sr.won.Inc()
 	case errors.Is(err, ErrLocked):
-		s.busy.Inc()
+		sr.busy.Inc()
 	case errors.Is(err, ErrUnavailable): // not one that its caller cut short
-		s.failed.Inc()
+		sr.failed.Inc()
 	}
 }
 
-func (s *series) recordRefusal(err error) {
+func (sr *series) recordRefusal(err error) {
 	for i, r := range refusals {
 		if errors.Is(err, r.reason) {
-			s.refused[i].Inc()
+			sr.refused[i].Inc()
 			return
 		}
 	}
 }
 
-func (s *series) endWait(e *Event) {
-	s.waiters.Dec()
-	s.wait.Observe(e.Waited.Seconds())
+func (sr *series) endWait(e *Event) {
+	sr.waiters.Dec()
+	sr.wait.Observe(e.Waited.Seconds())
 }
 
-func (s *series) endHold(e *Event) {
-	s.holders.Dec()
-	s.hold.Observe(e.Held.Seconds())
+func (sr *series) endHold(e *Event) {
+	sr.holders.Dec()
+	sr.hold.Observe(e.Held.Seconds())
 }

@@ -1,7 +1,6 @@
 package weblocker
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -36,24 +35,26 @@ func Open(url string, opts ...Option) (*WebLocker, error) {
 	}
 	c, err := newCore(b, opts)
 	if err == nil {
-		c.clients, err = c.openClients(urls)
+		c.clients, err = openClients(urls, c.options)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("weblock: %w", err)
 	}
-	return c.start(func(cfg wire.StoreConfig) wire.Store { return urlstore.New(c.clients, cfg, c.warnOfIgnoredDatabases) }), nil
+	warn := func() { warnOfIgnoredDatabases(c.clients, c.backgroundLog) }
+	c.start(func(cfg wire.StoreConfig) wire.Store { return urlstore.New(c.clients, cfg, warn) })
+	return &WebLocker{core: c, defaults: &c.options.defaults}, nil
 }
 
-func (c *core) warnOfIgnoredDatabases() {
-	for _, server := range c.clients.Servers() {
+func warnOfIgnoredDatabases(clients *redisurl.Set, log *backgroundLog) {
+	for _, server := range clients.Servers() {
 		if server.IgnoresDatabase {
-			c.notice(slog.LevelWarn, "weblock: the URL names a database, but on a cluster the locker uses database 0; "+
+			log.write(slog.LevelWarn, "weblock: the URL names a database, but on a cluster the locker uses database 0; "+
 				"to keep environments from sharing locks, give each a WithKeyPrefix", slog.String("server", server.Name))
 		}
 	}
 }
 
-func (s *lockerOptions) openClients(urls []string) (*redisurl.Set, error) {
+func openClients(urls []string, s *lockerOptions) (*redisurl.Set, error) {
 	set, err := redisurl.Open(urls, redisurl.Options{Timeout: s.commandTimeout, TLS: s.configureTLS})
 	if err == nil && len(urls) > 1 {
 		if err = quorum.Check(set.Clients()); err != nil {
@@ -64,25 +65,4 @@ func (s *lockerOptions) openClients(urls []string) (*redisurl.Set, error) {
 		return nil, invalidOption("%v", err)
 	}
 	return set, nil
-}
-
-// Ping returns nil if a lock could be taken now, for a readiness check. It writes a
-// key that lasts 1 ms, so a server that is full or read-only fails it. It needs every
-// primary of a cluster, a majority of a quorum, and the replicas of [WithReplicaAcks].
-// The error matches [ErrUnavailable] or [ErrClosed], or is ctx's. No metric counts it.
-func (l *WebLocker) Ping(ctx context.Context) error {
-	c := l.core
-	c.mu.Lock()
-	closed := c.closed
-	c.mu.Unlock()
-	if closed {
-		return ErrClosed
-	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	if err := c.store.Ping(ctx); err != nil {
-		return storeError(ctx, err)
-	}
-	return nil
 }

@@ -5,14 +5,15 @@ import (
 	"crypto/tls"
 	"log/slog"
 	"os"
-	"strings"
+	"sync/atomic"
 	"time"
-	"unicode"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/weblock/weblock/internal/wire"
 )
+
+// This file has every Option that is not a LockOption.
 
 // An Option configures [Open], [New], [NewQuorum] and [NewLocal]. Every [LockOption] is one too,
 // and sets the default for the locker's calls.
@@ -20,28 +21,77 @@ type Option interface{ apply(*lockerOptions) }
 
 type option func(*lockerOptions)
 
-func (o option) apply(s *lockerOptions) { o(s) }
+func (opt option) apply(s *lockerOptions) { opt(s) }
 
-// lockerOptions do not change after New.
+// A backend is the kind of store that a locker has.
+type backend uint8
+
+const (
+	onRedis backend = iota
+	onQuorum
+	inMemory
+)
+
+// lockerOptions are the settings of a locker. They do not change after New.
 type lockerOptions struct {
-	prefix          string
-	keyFunc         func(namespace, id string) string
-	identity        string
-	customLogger    *slog.Logger
-	registerer      prometheus.Registerer
+	backend  backend
+	defaults lockOptions
+
+	prefix   string
+	keyFunc  func(namespace, id string) string
+	identity string
+
 	maxWaiters      int
 	maxTotalWaiters int
-	commandTimeout  time.Duration
-	ticketTTL       time.Duration
-	acks            int
-	ackTimeout      time.Duration
-	foreignTurns    wire.ForeignTurns
-	configureTLS    func(*tls.Config) error // for Open; only the command sets it
-	observers       []func(context.Context, Event)
-	logSampling     sampling
-	eventSampling   sampling
-	defaults        lockOptions
+
+	commandTimeout time.Duration
+	ticketTTL      time.Duration
+	acks           int
+	ackTimeout     time.Duration
+	foreignTurns   wire.ForeignTurns
+	configureTLS   func(*tls.Config) error // for Open; only the command sets it
+
+	log           logger
+	registerer    prometheus.Registerer
+	observers     []func(context.Context, Event)
+	logSampling   sampling
+	eventSampling sampling
+
+	warnedOfUnits atomic.Uint32 // a bit for each durationOption
 }
+
+func newLockerOptions(b backend, opts []Option) (*lockerOptions, error) {
+	s := &lockerOptions{
+		backend:         b,
+		prefix:          "lock:web:",
+		identity:        hostname(),
+		maxWaiters:      1024,
+		maxTotalWaiters: 100_000,
+		commandTimeout:  2 * time.Second,
+		ticketTTL:       3 * time.Second,
+		logSampling:     sampling{rate: 1},
+		eventSampling:   sampling{rate: 1},
+		defaults:        defaultLockOptions,
+	}
+	for _, opt := range opts {
+		if opt != nil {
+			opt.apply(s)
+		}
+	}
+	if err := s.check(); err != nil {
+		return nil, s.withUnitHint(&s.defaults, err)
+	}
+	return s, s.checkBackend()
+}
+
+func hostname() string {
+	if host, err := os.Hostname(); err == nil && host != "" {
+		return host
+	}
+	return "unknown"
+}
+
+// Names.
 
 // WithKeyPrefix sets what every key and channel starts with. The default is
 // "lock:web:". Braces in it must form a whole hash tag, which puts every lock in
@@ -64,16 +114,7 @@ func WithIdentity(host string) Option {
 	return option(func(s *lockerOptions) { s.identity = host })
 }
 
-// WithLogger sets the logger. The default, and the meaning of nil, is [slog.Default].
-func WithLogger(logger *slog.Logger) Option {
-	return option(func(s *lockerOptions) { s.customLogger = logger })
-}
-
-// WithMetrics registers the weblock_* series. Lockers that share a registry
-// share the series. By default nothing is registered.
-func WithMetrics(registerer prometheus.Registerer) Option {
-	return option(func(s *lockerOptions) { s.registerer = registerer })
-}
+// Bounds on the queues.
 
 // WithMaxWaiters caps the callers in this process that wait for one key, holders
 // not counted. One more gets [ErrQueueFull] at once. The default is 1,024.
@@ -85,6 +126,8 @@ func WithMaxWaiters(n int) Option {
 func WithMaxTotalWaiters(n int) Option {
 	return option(func(s *lockerOptions) { s.maxTotalWaiters = n })
 }
+
+// Redis.
 
 // WithCommandTimeout bounds one request to one server, whatever the client's
 // own timeouts and retries. The default is 2 s.
@@ -119,54 +162,49 @@ func WithForeignTurns(every, gap time.Duration) Option {
 	return option(func(s *lockerOptions) { s.foreignTurns = wire.ForeignTurns{Every: every, Gap: gap} })
 }
 
-func newLockerOptions(opts []Option) (lockerOptions, error) {
-	s := lockerOptions{
-		prefix:          "lock:web:",
-		identity:        hostname(),
-		maxWaiters:      1024,
-		maxTotalWaiters: 100_000,
-		commandTimeout:  2 * time.Second,
-		ticketTTL:       3 * time.Second,
-		logSampling:     sampling{rate: 1},
-		eventSampling:   sampling{rate: 1},
-		defaults:        defaultLockOptions,
-	}
-	for _, opt := range opts {
-		if opt != nil {
-			opt.apply(&s)
+// Logs, metrics and events.
+
+// WithLogger sets the logger. The default, and the meaning of nil, is [slog.Default].
+func WithLogger(logger *slog.Logger) Option {
+	return option(func(s *lockerOptions) { s.log.custom = logger })
+}
+
+// WithMetrics registers the weblock_* series. Lockers that share a registry
+// share the series. By default nothing is registered.
+func WithMetrics(registerer prometheus.Registerer) Option {
+	return option(func(s *lockerOptions) { s.registerer = registerer })
+}
+
+// WithObserver calls observe with each event, and the context of the call that
+// it belongs to. It may be given more than once. An observer is called from
+// many goroutines, the caller's among them, so it should be quick. One call's
+// events come in order. An observer that blocks or panics breaks no lock.
+func WithObserver(observe func(context.Context, Event)) Option {
+	return option(func(s *lockerOptions) {
+		if observe != nil {
+			s.observers = append(s.observers, observe)
 		}
-	}
-	return s, s.withUnitHint(&s.defaults, s.check())
+	})
 }
 
-func (s *lockerOptions) check() error {
-	_, tagged := wire.HashTag(s.prefix)
-	switch {
-	case strings.Contains(s.prefix, "{") && !tagged:
-		return invalidOption("the key prefix %q opens a brace without making a hash tag", s.prefix)
-	case s.identity == "" || len(s.identity) > 255 || strings.Contains(s.identity, ":pid=") || strings.ContainsFunc(s.identity, unicode.IsControl):
-		return invalidOption(`an identity is 1 to 255 bytes with no control character and no ":pid=", got %.260q`, s.identity)
-	case s.maxWaiters < 1 || s.maxTotalWaiters < 1:
-		return invalidOption("the waiter caps must be at least 1, got %d and %d in total", s.maxWaiters, s.maxTotalWaiters)
-	case s.commandTimeout <= 0 || s.commandTimeout > maxLease:
-		return invalidOption("the command timeout must be positive and at most a year, got %v", s.commandTimeout)
-	case s.ticketTTL < 10*time.Millisecond || s.ticketTTL > maxLease:
-		return invalidOption("the ticket TTL must be from 10ms to a year, got %v", s.ticketTTL)
-	case s.acks < 0 || s.acks > 0 && s.ackTimeout <= 0:
-		return invalidOption("replica acks need a count of 0 or more and a positive timeout, got %d and %v", s.acks, s.ackTimeout)
-	case !s.logSampling.valid() || !s.eventSampling.valid():
-		return invalidOption("a sample rate must be from 0 to 1")
-	case s.foreignTurns != wire.ForeignTurns{} && (s.foreignTurns.Gap < time.Millisecond || s.foreignTurns.Every < s.foreignTurns.Gap || s.foreignTurns.Every > maxLease):
-		return invalidOption("foreign turns need a gap of at least 1ms, and a period from that gap to a year, got %v every %v", s.foreignTurns.Gap, s.foreignTurns.Every)
-	case !s.defaults.plain() || s.defaults.limited || len(s.defaults.sharedNamespaces) > 0:
-		return invalidOption("WithShared, WithSharedNamespaces, WithLimit, WithFencing, WithMinHold, WithBarging and WithTakeover belong on a call or in With, not in New")
-	}
-	return s.defaults.check()
+// WithLogSampleRate writes debug logs for this fraction of calls, each call's
+// all or none. The default is 1. Warnings and metrics are never sampled.
+func WithLogSampleRate(rate float64) Option {
+	return option(func(s *lockerOptions) { s.logSampling = sampling{rate: rate} })
 }
 
-func hostname() string {
-	if host, err := os.Hostname(); err == nil && host != "" {
-		return host
-	}
-	return "unknown"
+// WithLogSampler is [WithLogSampleRate] by a function, asked once for each call.
+func WithLogSampler(keep func(context.Context, Key) bool) Option {
+	return option(func(s *lockerOptions) { s.logSampling = sampling{rate: 1, keep: keep} })
+}
+
+// WithEventSampleRate shows observers this fraction of calls, each call's
+// events all or none. The default is 1.
+func WithEventSampleRate(rate float64) Option {
+	return option(func(s *lockerOptions) { s.eventSampling = sampling{rate: rate} })
+}
+
+// WithEventSampler is [WithEventSampleRate] by a function, asked once for each call.
+func WithEventSampler(keep func(context.Context, Key) bool) Option {
+	return option(func(s *lockerOptions) { s.eventSampling = sampling{rate: 1, keep: keep} })
 }

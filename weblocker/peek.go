@@ -3,8 +3,10 @@ package weblocker
 import (
 	"crypto/tls"
 
+	"github.com/weblock/weblock/internal/contention/hotkeys"
 	"github.com/weblock/weblock/internal/locktable"
 	"github.com/weblock/weblock/internal/peek"
+	"github.com/weblock/weblock/internal/wire"
 )
 
 func init() {
@@ -16,28 +18,26 @@ func init() {
 }
 
 func (k *Lock) setOnLoss(lost func(cause error)) {
-	k.holder.core.mu.Lock()
-	defer k.holder.core.mu.Unlock()
+	k.hold.mu.Lock()
+	defer k.hold.mu.Unlock()
 	k.onLoss = lost
 }
 
 // peeked gives a locker the methods of [peek.Locker] without exporting them.
 type peeked WebLocker
 
-func (l *peeked) QueueFull(namespace, id string) bool {
-	c := l.core
-	t, err := c.resolve(Key{namespace, id})
-	if err != nil {
-		return false
+func (p *peeked) QueueFull(namespace, id string) (full bool) {
+	if t, err := p.core.options.resolve(Key{namespace, id}); err == nil {
+		p.core.driver.read(func(table *locktable.Table, _ wire.Time) { full = table.CheckCapacity(t.name) != locktable.OK })
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.table.CheckCapacity(t.name) != locktable.OK
+	return full
 }
 
-func (l *peeked) ChoseReentry() bool { return l.defaults.reentry != ReentryWait }
+func (p *peeked) ChoseReentry() bool { return p.defaults.reentry != ReentryWait }
 
-func (l *peeked) HasMeta(name string) bool {
-	_, ok := l.defaults.meta[name]
+func (p *peeked) HasMeta(name string) bool {
+	_, ok := p.defaults.meta[name]
 	return ok
 }
+
+func (p *peeked) HotKeys(n int) []hotkeys.Tally { return p.core.monitor.HotKeys(n) }

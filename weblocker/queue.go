@@ -3,157 +3,180 @@ package weblocker
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"time"
 
-	"github.com/weblock/weblock/internal/backport"
 	"github.com/weblock/weblock/internal/locktable"
 	"github.com/weblock/weblock/internal/wire"
 )
 
 // This is where callers queue. Each joins its key's queue in the lock table and
-// sleeps on a channel of its own. The key, not the caller, polls the store.
+// sleeps on a channel of its own. The key has one poller, so callers never use the network.
 
-var errLapsed = errors.New("the lease ended before the work could start")
+var errAttemptCutShort = errors.New("stopped waiting for Redis")
 
-// acquire is the whole way to a lock: check, re-enter or queue, and begin.
-func (c *call) acquire() (*Lock, error) {
-	if err := c.check(); err != nil {
-		return nil, c.refuse(err, nil)
-	}
-	return c.reenterOrWait()
+// A wait is one pass of a request through the lock table. It ends in a refusal or a hold.
+type wait struct {
+	request *request
+	count   uint64 // in its value
+	waiter  locktable.Waiter
+	mailbox mailbox
+	hold    hold // begins if the table admits the waiter
 }
 
-// wait takes a call that has been checked through the table. Work must not start on a
-// lease that has ended, as after a pause or a slow observer, so the call may queue again.
-func (c *call) wait() (lock *Lock, err error) {
+func newWait(r *request) *wait {
+	w := &wait{request: r, count: r.count}
+	w.mailbox.signal = make(chan struct{}, 1)
+	w.hold.request, w.hold.waiter, w.hold.mailbox, w.hold.count = r, &w.waiter, &w.mailbox, r.count
+
+	c := r.core
+	call := locktable.Call{
+		Caller: w, Options: &r.options.forTable, Usage: r.usage, Parent: r.parent, Nested: r.recursive && c.options.hasForeignTurns(),
+		Key: r.name, Namespace: r.key.Namespace, Value: r.value,
+		Since: c.clock.timeOf(r.start), Deadline: r.deadline, ContextEnd: wire.Never, Attempts: r.attempts,
+	}
+	if end, ok := r.ctx.Deadline(); ok {
+		call.ContextEnd = c.clock.timeOf(end)
+	}
+	if r.options.outageLimit > 0 {
+		call.Shard = c.store.Shard(r.name)
+	}
+	if r.resumes != nil {
+		w.hold.token = parseHoldToken(*r.resumes)
+		call.Resume = &locktable.HoldRef{Digest: w.hold.token.digest(), Fence: w.hold.token.fence, ParticipantID: c.signer.ParticipantID(r.count)}
+	}
+	w.waiter.Init(call)
+	return w
+}
+
+func (w *wait) String() string { return w.waiter.Call().Value }
+
+// run joins the queue, and sleeps until the table has decided. It returns neither a lock nor an
+// error if the request is to wait again. That is when the lease that it won ended before the work
+// could start, as after a pause of the process or a slow observer.
+func (w *wait) run() (lock *Lock, err error) {
+	r, returned := w.request, false
 	defer func() {
-		if lock == nil && err == nil { // an observer has ended the goroutine
-			c.abandon()
+		if !returned { // an observer has ended the goroutine
+			w.cancel()
+			r.events.schedule()
 		}
 	}()
-	for {
-		c.join()
-		result, settled := c.await(c.ctx.Done())
-		if err := c.ctx.Err(); err != nil && (!settled || result.Kind == locktable.Admit) {
-			return nil, c.refuse(err, c.leave())
+	r.core.driver.step(locktable.Join{Waiter: &w.waiter})
+	switch result, decided := w.sleep(); {
+	case decided && result.Kind == locktable.Refuse:
+		err = r.refuse(r.reasonForRefusal(&result), &result)
+	case r.ctx.Err() != nil:
+		err = r.refuse(r.ctx.Err(), w.leave())
+	default:
+		if lock = w.hold.begin(); lock == nil {
+			err = w.lapsed()
 		}
-		if result.Kind == locktable.Refuse {
-			return nil, c.refuse(c.refusalOf(&result), &result)
-		}
-		if lock := c.begin(); lock != nil {
-			return lock, nil
-		}
-		left := c.leave()
-		reason := c.lapseReason(c.waiter.Hold())
-		if c.attempts = c.waiter.Attempts(); c.stage == waiting {
-			c.sign()
+	}
+	returned = true
+	return lock, err
+}
+
+// sleep returns the table's Admit or Refuse, or false if the context ends first. Meanwhile it delivers the call's events.
+func (w *wait) sleep() (result locktable.Effect, decided bool) {
+	done := w.request.ctx.Done()
+	for !decided {
+		if done == nil {
+			<-w.mailbox.signal // cheaper than a select
 		} else {
-			c = c.successor()
+			select {
+			case <-w.mailbox.signal:
+			case <-done:
+				return result, false
+			}
 		}
-		if c.ctx.Err() != nil || !c.mayTryAgain(c.attempts) {
-			return nil, c.refuse(cmp.Or(c.ctx.Err(), reason), left)
-		}
+		result, decided = w.mailbox.take()
+		w.request.events.flush()
 	}
+	return result, true
 }
 
-// mayTryAgain reports whether a call that has made so many attempts has time for another, and may make it.
-func (c *call) mayTryAgain(attempts int) bool {
-	spent := c.options.maxAttempts > 0 && attempts >= c.options.maxAttempts
-	return !spent && !c.options.noWait() && c.core.now() < c.deadline
+// lapsed gives up a lock whose work must not start. It returns nil if the request may wait again.
+func (w *wait) lapsed() error {
+	r, reported := w.request, w.hold.wasReported()
+	refusal := w.leave()
+	if r.attempts = w.waiter.Attempts(); reported {
+		r.startSerial()
+	} else {
+		r.newValue()
+	}
+	if r.ctx.Err() == nil && r.mayTryAgain(r.attempts) {
+		return nil
+	}
+	return r.refuse(cmp.Or(r.ctx.Err(), r.reasonForLapse(*w.waiter.Hold())), refusal)
 }
 
-func (c *call) join() {
-	if c.wake == nil {
-		c.wake = make(chan struct{}, 1)
-	}
-	joining := locktable.Call{
-		Caller: c, Options: &c.options.spec, Usage: c.use, Parent: c.group, Attempts: c.attempts, Key: c.name, Namespace: c.key.Namespace, Value: c.value,
-		Since: c.core.timeOf(c.start), Deadline: c.deadline, ContextEnd: wire.Never,
-		Nested: c.recursed && c.core.foreignTurns != wire.ForeignTurns{},
-	}
-	if end, ok := c.ctx.Deadline(); ok {
-		joining.ContextEnd = c.core.timeOf(end)
-	}
-	if c.options.outageLimit > 0 {
-		joining.Shard = c.core.store.Shard(c.name)
-	}
-	if token := c.hold.token; token.text != nil {
-		joining.Resume = &locktable.HoldRef{Digest: token.digest(), ParticipantID: c.core.signer.ParticipantID(c.count), Fence: token.fence}
-	}
-	w := locktable.NewWaiter(joining)
-	c.core.mu.Lock()
-	c.waiter = w
-	c.core.stepAndUnlock(locktable.Join{Waiter: w})
-}
-
-// leave takes the call out of the table, and returns the table's refusal.
-func (c *call) leave() *locktable.Effect {
-	c.abandon()
-	refusal, _ := c.await(nil)
+// leave takes the waiter out of the table, and returns the table's refusal.
+func (w *wait) leave() *locktable.Effect {
+	w.cancel()
+	refusal := w.mailbox.await()
 	return &refusal
 }
 
-// refusalOf turns the table's reason for a refusal into the API's.
-func (c *call) refusalOf(e *locktable.Effect) error {
-	switch e.Reason {
+// cancel tells the table that the work will not start. A lock that the waiter has won passes on.
+func (w *wait) cancel() {
+	w.hold.abandon()
+	w.request.core.driver.step(locktable.Cancel{Waiter: &w.waiter})
+}
+
+// apply implements effectTarget.
+func (w *wait) apply(effect *locktable.Effect, now wire.Time) {
+	r := w.request
+	if effect.Err != nil {
+		effect.Err = r.core.store.Explain(r.name, effect.Err)
+	}
+	if effect.Reason == locktable.Locked || effect.Reason == locktable.KeyFull {
+		if r.contended = true; !r.options.noWait() {
+			r.core.monitor.Contended(r.name, now)
+		}
+	}
+	switch effect.Kind {
+	case locktable.Admit:
+		w.mailbox.put(effect) // the driver wakes the caller
+	case locktable.Refuse:
+		w.hold.apply(effect, now)
+		w.mailbox.put(effect)
+		w.wake()
+	case locktable.Joined:
+		r.events.record(Event{Kind: EventQueued, Attempts: w.waiter.Attempts()}, now)
+		w.wakeForEvents()
+	case locktable.Attempted:
+		r.events.record(Event{Kind: EventAttempt, Err: attemptError(effect), Holder: effect.Holder, Waited: r.waitedUntil(now), Attempts: w.waiter.Attempts()}, now)
+		w.wakeForEvents()
+	case locktable.TookOver:
+		victim := effect.Holder
+		r.events.add(func() { r.core.reporting.eviction(r.ctx, r.key, victim) })
+		if w.wake(); w.waiter.State() == locktable.Done { // the caller left before the reply came
+			r.events.schedule()
+		}
+	default:
+		w.hold.apply(effect, now)
+	}
+}
+
+// wake implements effectTarget.
+func (w *wait) wake() { w.mailbox.wake() }
+
+func (w *wait) wakeForEvents() {
+	if w.request.events.hasQueued() {
+		w.wake()
+	}
+}
+
+// attemptError is the Err of an EventAttempt or an EventExtended.
+func attemptError(effect *locktable.Effect) error {
+	switch effect.Reason {
+	case locktable.OK:
+		return nil
 	case locktable.Locked:
 		return ErrLocked
 	case locktable.Ended:
 		return ErrHoldEnded
-	case locktable.KeyFull:
-		if e.Err != nil {
-			return fmt.Errorf("%w: %w", ErrQueueFull, e.Err)
-		}
-		return fmt.Errorf("%w: %d for this key", ErrQueueFull, e.Queued)
-	case locktable.TableFull:
-		return fmt.Errorf("%w: %d in this process", ErrQueueFull, c.core.maxTotalWaiters)
 	case locktable.Unavailable:
-		if c.core.backend != inMemory { // where only a pause of this process can delay an answer
-			return unavailable(e.Err)
-		}
-	case locktable.Closed:
-		return ErrClosed
-	case locktable.Deadlock:
-		return ErrDeadlock
+		return unavailable(effect.Err)
 	}
-	if c.ctx.Err() != nil { // both came due at once
-		return c.ctx.Err()
-	}
-	if c.recursed {
-		return fmt.Errorf("%w: %s; see WithReentry", ErrTimeout, ErrReentrant.Error())
-	}
-	return ErrTimeout
-}
-
-// lapseReason is the reason for a call that won, lost the lease before its work began, and may not try again.
-func (c *call) lapseReason(h *locktable.Hold) error {
-	resumed := c.hold.token.text != nil
-	switch {
-	case h.Loss == locktable.Closed:
-		return ErrClosed
-	case h.RenewalFailed && c.core.backend != inMemory:
-		return unavailable(errLapsed)
-	case resumed && (h.Loss == locktable.Evicted || h.Loss == locktable.NotHeld):
-		return ErrHoldEnded
-	case c.options.noWait() && !resumed:
-		return fmt.Errorf("%w: %w", ErrLocked, errLapsed)
-	}
-	// The caller itself was slow, which is no reason to fail open.
-	return fmt.Errorf("%w: %w", ErrTimeout, errLapsed)
-}
-
-// refuse ends a call that will not get its lock, and returns its error. refusal is
-// the table's, or nil if the call never joined it.
-func (c *call) refuse(reason error, refusal *locktable.Effect) error {
-	e := &AcquireError{Key: c.key, Reason: c.core.withUnitHint(c.options, reason), Waited: time.Since(c.start), Deadlock: c.deadlock.Load()}
-	event := Event{Kind: EventGaveUp, Err: e}
-	if refusal != nil {
-		e.Attempts, e.QueueLength, event.Holder = refusal.Waiter.Attempts(), refusal.Queued, refusal.Holder
-	}
-	if event.Holder != "" {
-		e.Holder = backport.New(describeHolder(event.Holder))
-	}
-	c.emit(event)
-	return e
+	return errAttemptCutShort
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/weblock/weblock/internal/locktable"
-	"github.com/weblock/weblock/internal/store/redis/batch"
 	"github.com/weblock/weblock/internal/wire"
 )
 
@@ -25,7 +24,7 @@ const (
 	// outer lock ends. A reader enters again at once, but only while no writer
 	// is waiting. It is the default.
 	ReentryWait Reentry = iota
-	// ReentryJoin runs inside the outer lease, on its terms, except that the call's
+	// ReentryJoin runs inside the outer lease, with its options, except that the call's
 	// own [WithAutoRenew] keeps that lease renewed while the call is inside. The
 	// lock is released when the last one inside has returned.
 	ReentryJoin
@@ -35,168 +34,146 @@ const (
 	ReentryFail
 )
 
-// WithReentry sets what a call does when its context already holds the lock.
-func WithReentry(mode Reentry) LockOption {
-	return func(t *lockOptions) { t.reentry = mode }
-}
-
-// reenterOrWait joins the lock that the call's context holds, if the call may, and otherwise queues.
-func (c *call) reenterOrWait() (*Lock, error) {
-	if c.outer = innermost(c.ctx); c.outer == nil {
-		return c.wait()
+// reenter joins the lock that the request's context holds, if it may. It returns neither
+// a lock nor an error if the request is to wait.
+func (r *request) reenter() (*Lock, error) {
+	if r.outer = innermost(r.ctx); r.outer == nil {
+		return nil, nil
 	}
-	outer := c.core.heldBy(c.ctx, c.name)
-	if outer != nil || c.use == locktable.Detached {
-		c.enclosing = holdersOf(c.outer)
+	var outer *Lock
+	if r.resumes == nil {
+		outer = findHeld(r.outer, r.core, r.name)
+	}
+	if outer != nil || r.usage == locktable.Detached {
+		r.enclosing = liveHolds(r.outer)
 	}
 	if outer == nil {
-		return c.wait()
+		return nil, nil
 	}
-	if err := c.options.mayReenter(outer); err != nil {
-		return nil, c.refuse(err, nil)
+	if err := r.options.checkReentry(outer); err != nil {
+		return nil, r.refuse(err, nil)
 	}
-	if c.options.reentry == ReentryWait {
-		c.recursed = true
-		return c.wait()
-	}
-	if c.options.reentry == ReentryExtend {
-		if err := c.extend(outer); err != nil {
-			return nil, c.refuse(err, nil)
+	switch r.options.reentry {
+	case ReentryWait:
+		r.recursive = true
+		return nil, nil
+	case ReentryExtend:
+		if err := r.extendOuter(outer); err != nil {
+			return nil, r.refuse(err, nil)
 		}
 	}
-	if k := outer.join(c); k != nil {
-		if c.beginJoined(k) {
+	if k := outer.join(r); k != nil {
+		if r.beginJoined(k) {
 			return k, nil
 		}
-		c = c.successor()
+		r.startSerial()
 	}
-	if err := c.ctx.Err(); err != nil {
-		return nil, c.refuse(err, nil)
-	}
-	if c.core.now() >= c.deadline {
-		return nil, c.refuse(c.lapseReason(outer.endedHold()), nil)
-	}
-	return c.wait()
-}
-
-// beginJoined is begin for a call that has joined another's lease as k. It reports
-// whether the work may start, and lets go of k if not.
-func (c *call) beginJoined(k *Lock) (begun bool) {
-	defer func() {
-		if !begun { // also if an observer has ended the goroutine
-			_ = k.Release(c.ctx)
-		}
-	}()
-	c.emit(Event{Kind: EventReentered})
-	if c.use == locktable.MultiKey { // RunWithLocks checks and begins all its keys together
-		return true
-	}
-	if k.Validity() == 0 || c.ctx.Err() != nil {
-		return false
-	}
-	k.renewFor(c.options.maxHold)
-	return true
-}
-
-// extend retries transient faults until the wait limit. An outer lock that ends
-// meanwhile is no error: the call then queues.
-func (c *call) extend(outer *Lock) error {
-	left := c.deadline.Sub(c.core.now())
-	ctx, cancel := context.WithTimeout(c.ctx, left)
-	defer cancel()
-	err := retryTransient(ctx, !c.options.noWait(), func() error { return outer.Extend(ctx, c.options.lease()) })
-	if err == nil || outer.Validity() == 0 {
-		return nil
-	}
-	// Earlier keys may have used up the wait. So short a silence is no outage, and a caller may fail open on one.
-	if errors.Is(err, wire.ErrNoAnswer) && left < min(max(c.options.maxWait/2, locktable.MinSilence), c.core.commandTimeout) {
-		err = ErrTimeout
-	}
-	return cmp.Or(c.ctx.Err(), err)
-}
-
-// retryTransient calls ask, and if retry is set repeats it after each transient
-// fault. When ctx ends it returns the last fault.
-func retryTransient(ctx context.Context, retry bool, ask func() error) error {
-	fault := unavailable(wire.ErrNoAnswer)
-	for try := 0; ctx.Err() == nil; try++ {
-		switch err := ask(); {
-		case err != nil && errors.Is(err, ctx.Err()):
-			return fault
-		case !retry || !errors.Is(err, ErrUnavailable) || batch.Permanent(err):
-			return err
-		default:
-			fault = err
-		}
-		select {
-		case <-time.After(locktable.RetryPause(try)):
-		case <-ctx.Done():
-		}
-	}
-	return fault
-}
-
-func (t *lockOptions) mayReenter(lock *Lock) error {
-	outer := lock.holder.options
-	_, fenced := lock.Fence() // a resumed lock has its hold's, whatever its own terms
+	// The outer lock has just ended, so the context no longer holds it.
 	switch {
-	case t.reentry == ReentryFail:
+	case r.ctx.Err() != nil:
+		return nil, r.refuse(r.ctx.Err(), nil)
+	case r.core.clock.now() >= r.deadline:
+		return nil, r.refuse(r.reasonForLapse(outer.hold.record()), nil)
+	}
+	return nil, nil
+}
+
+func (o *lockOptions) checkReentry(lock *Lock) error {
+	outer := lock.hold.request.options
+	_, fenced := lock.Fence() // a resumed lock has its hold's, whatever its own options
+	switch {
+	case o.reentry == ReentryFail:
 		return ErrReentrant
-	case !outer.exclusive() && !outer.mode().Mixes(t.mode()):
+	case !outer.exclusive() && !outer.mode().Mixes(o.mode()):
 		return fmt.Errorf("%w, together with others: two that did this would wait for each other", ErrReentrant)
-	case t.reentry == ReentryWait && t.takeover:
+	case o.reentry == ReentryWait && o.takeover:
 		return fmt.Errorf("%w, and a takeover would evict it", ErrReentrant)
-	case t.reentry == ReentryWait:
+	case o.reentry == ReentryWait:
 		return nil
-	case t.fenced && !fenced:
+	case o.fenced && !fenced:
 		return invalidOption("the call wants a fence, but the lock that it would join has none")
-	case t.minHold > outer.minHold:
+	case o.minHold > outer.minHold:
 		return invalidOption("the call wants a longer minimum hold than the lock that it would join has")
 	}
 	return nil
 }
 
-// join returns a Lock for c on the same lease, or nil if k has just ended.
-func (k *Lock) join(c *call) *Lock {
-	c.core.mu.Lock()
-	open := k.inside > 0 && k.holder.hold.ended == nil
-	if open {
-		k.inside++
+// extendOuter retries transient faults until the wait limit. An outer lock that ends
+// meanwhile is no error: the request then waits.
+func (r *request) extendOuter(outer *Lock) error {
+	left := r.deadline.Sub(r.core.clock.now())
+	ctx, cancel := context.WithTimeout(r.ctx, left)
+	defer cancel()
+	err := retryTransient(ctx, !r.options.noWait(), func() error { return outer.Extend(ctx, r.options.lease()) })
+	if err == nil || outer.Validity() == 0 {
+		return nil
 	}
-	c.core.mu.Unlock()
+	// Earlier keys may have used up the wait. So short a silence is no outage, and a caller may fail open on one.
+	minSilence := min(max(r.options.maxWait/2, locktable.MinSilence), r.core.options.commandTimeout)
+	if errors.Is(err, wire.ErrNoAnswer) && left < minSilence {
+		err = ErrTimeout
+	}
+	return cmp.Or(r.ctx.Err(), err)
+}
+
+// join returns a Lock for r on the same lease, or nil if k has just ended.
+func (k *Lock) join(r *request) *Lock {
+	h := k.hold
+	h.mu.Lock()
+	open := k.users > 0 && h.ended == nil
+	if open {
+		k.users++
+	}
+	h.mu.Unlock()
 	if !open {
 		return nil
 	}
 	inner := new(Lock)
-	inner.init(k.holder, c, k)
-	inner.follow()
+	inner.init(h, r, k)
 	return inner
 }
 
-// renewFor starts the automatic renewal of a joined lock, unless maxHold is 0.
-func (k *Lock) renewFor(maxHold time.Duration) {
-	if maxHold > 0 {
-		k.renewUntil(k.holder.core.now().Add(maxHold))
+// beginJoined is hold.begin for a request that has joined another's lease as k. It reports
+// whether the work may start, and lets go of k if not.
+func (r *request) beginJoined(k *Lock) (begun bool) {
+	defer func() {
+		if !begun { // also if an observer has ended the goroutine
+			_ = k.Release(r.ctx)
+		}
+	}()
+	now := r.core.clock.now()
+	r.events.record(Event{Kind: EventReentered, Waited: r.waitedUntil(now)}, now)
+	r.events.flush()
+	if r.usage == locktable.MultiKey { // RunWithLocks checks and begins all its keys together
+		return true
 	}
+	if k.Validity() == 0 || r.ctx.Err() != nil {
+		return false
+	}
+	k.hold.renewFor(k, r.options.maxHold)
+	return true
 }
 
-// renewUntil has the lease that k joined renewed until then for k's sake, or with 0 no longer.
-func (k *Lock) renewUntil(until wire.Time) {
-	c := k.holder
-	c.core.mu.Lock()
-	switch _, renewing := c.hold.renewers[k]; {
-	case until != 0 && c.hold.renewers == nil:
-		c.hold.renewers = map[*Lock]wire.Time{k: until}
-	case until != 0:
-		c.hold.renewers[k] = until
+// renewFor keeps the lease renewed for the sake of k, which has joined it, until maxHold
+// from now. With 0 it stops doing so. The table is told the latest end among all such locks.
+func (h *hold) renewFor(k *Lock, maxHold time.Duration) {
+	c := h.request.core
+	h.renewalMu.Lock()
+	defer h.renewalMu.Unlock()
+	switch _, renewing := h.renewers[k]; {
+	case maxHold > 0:
+		if h.renewers == nil {
+			h.renewers = make(map[*Lock]wire.Time)
+		}
+		h.renewers[k] = c.clock.now().Add(maxHold)
 	case renewing:
-		delete(c.hold.renewers, k)
+		delete(h.renewers, k)
 	default:
-		c.core.mu.Unlock()
 		return
 	}
-	for _, other := range c.hold.renewers {
-		until = max(until, other)
+	var latest wire.Time
+	for _, until := range h.renewers {
+		latest = max(latest, until)
 	}
-	c.core.stepAndUnlock(locktable.RenewUntil{Waiter: c.waiter, Until: until})
+	c.driver.step(locktable.RenewUntil{Waiter: h.waiter, Until: latest})
 }

@@ -16,7 +16,7 @@ import (
 // If fn did not run, the error matches [ErrNotAcquired]. If the lease ended
 // before fn did, it matches [ErrLockLost] and fn's error. Otherwise it is fn's.
 func (l *WebLocker) RunWithLock(ctx context.Context, namespace, id string, fn func(context.Context) error, opts ...LockOption) error {
-	return l.newCall(ctx, Key{namespace, id}, locktable.Scoped, callsite.Caller(), l.optionsFor(opts)).run(fn)
+	return newRequest(ctx, l.core, Key{namespace, id}, locktable.Scoped, callsite.Caller(), l.optionsFor(opts)).run(fn)
 }
 
 // Run is [WebLocker.RunWithLock] for work that returns a value. If fn ran, its
@@ -30,7 +30,7 @@ func Run[T any](ctx context.Context, l *WebLocker, namespace, id string, fn func
 			return err
 		}
 	}
-	err := l.newCall(ctx, Key{namespace, id}, locktable.Scoped, callsite.Caller(), l.optionsFor(opts)).run(work)
+	err := newRequest(ctx, l.core, Key{namespace, id}, locktable.Scoped, callsite.Caller(), l.optionsFor(opts)).run(work)
 	return result, err
 }
 
@@ -38,25 +38,5 @@ func Run[T any](ctx context.Context, l *WebLocker, namespace, id string, fn func
 // fit in one function. The caller must [Lock.Release] it. ctx bounds only the
 // wait, and any error matches [ErrNotAcquired].
 func (l *WebLocker) Acquire(ctx context.Context, namespace, id string, opts ...LockOption) (*Lock, error) {
-	return l.newCall(ctx, Key{namespace, id}, locktable.Detached, callsite.Caller(), l.optionsFor(opts)).acquire()
-}
-
-var errNilWork = invalidOption("the function to run is nil")
-
-func (c *call) run(fn func(context.Context) error) (err error) {
-	if fn == nil {
-		return c.reject(errNilWork)
-	}
-	lock, err := c.acquire()
-	if err != nil {
-		return err
-	}
-	defer func() { err = outcome(err, lock.finish()) }()
-	return fn(lock.ctx)
-}
-
-// reject refuses a call that has not been checked.
-func (c *call) reject(reason error) error {
-	c.reporting = c.core.reportingFor(c)
-	return c.refuse(reason, nil)
+	return newRequest(ctx, l.core, Key{namespace, id}, locktable.Detached, callsite.Caller(), l.optionsFor(opts)).acquire()
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weblock/weblock/internal/locktable"
+	"github.com/weblock/weblock/internal/wire"
 )
 
 // QueueInfo is what this process is doing with one key.
@@ -26,18 +27,18 @@ type LocalHolder struct {
 
 // Snapshot returns this process's queues, sorted by key, without asking Redis.
 func (l *WebLocker) Snapshot() []QueueInfo {
-	entries := l.core.entries()
-	slices.SortStableFunc(entries, func(a, b entry) int { return cmp.Compare(a.call.name, b.call.name) })
+	copies := copyWaiters(l.core.driver)
+	slices.SortStableFunc(copies, func(a, b waiterCopy) int { return cmp.Compare(a.request.name, b.request.name) })
 	var queues []QueueInfo
-	for i, e := range entries {
-		if i == 0 || e.call.name != entries[i-1].call.name {
-			queues = append(queues, QueueInfo{Key: e.call.key})
+	for i, e := range copies {
+		if i == 0 || e.request.name != copies[i-1].request.name {
+			queues = append(queues, QueueInfo{Key: e.request.key})
 		}
 		q, h := &queues[len(queues)-1], describeHolder(e.value)
 		if h.TTL = e.validity; h.TTL == 0 {
 			q.Waiters = append(q.Waiters, Waiter{Caller: h.Caller, Waited: e.elapsed})
 		} else {
-			q.Holders = append(q.Holders, LocalHolder{Holder: h, Held: e.elapsed, Slow: e.slow, Place: e.call.site.Location(e.call.ctx)})
+			q.Holders = append(q.Holders, LocalHolder{Holder: h, Held: e.elapsed, Slow: e.slow, Place: e.request.events.location()})
 		}
 	}
 	for _, q := range queues {
@@ -46,30 +47,29 @@ func (l *WebLocker) Snapshot() []QueueInfo {
 	return queues
 }
 
-// An entry is a copy of what the table knows of one holder or waiter.
-type entry struct {
-	call     *call
+// A waiterCopy is what the table knows of one holder or waiter.
+type waiterCopy struct {
+	request  *request
 	value    string
 	validity time.Duration // 0 for a waiter
 	elapsed  time.Duration // of its hold or its wait
 	slow     bool
 }
 
-// entries only copies: parsing the values under the mutex would hold up every lock.
-func (c *core) entries() (entries []entry) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	now := c.now()
-	for w := range c.table.Waiters() {
-		in, h := w.Call(), w.Hold()
-		e := entry{call: in.Caller.(*call), value: in.Value, validity: w.Validity(now), elapsed: now.Sub(in.Since)}
-		if e.validity > 0 {
-			e.value, e.elapsed = h.Value, now.Sub(h.Began)
-			e.slow = in.Options.Slow > 0 && e.elapsed >= in.Options.Slow && in.Usage != locktable.MultiKey
+// copyWaiters only copies: parsing the values under the driver's mutex would hold up every lock.
+func copyWaiters(d *driver) (copies []waiterCopy) {
+	d.read(func(table *locktable.Table, now wire.Time) {
+		for w := range table.Waiters() {
+			call, h := w.Call(), w.Hold()
+			e := waiterCopy{request: call.Caller.(*wait).request, value: call.Value, validity: w.Validity(now), elapsed: now.Sub(call.Since)}
+			if e.validity > 0 {
+				e.value, e.elapsed = h.Value, now.Sub(h.Began)
+				e.slow = call.Options.Slow > 0 && e.elapsed >= call.Options.Slow && call.Usage != locktable.MultiKey
+			}
+			if e.validity > 0 || w.State().Waiting() {
+				copies = append(copies, e)
+			}
 		}
-		if e.validity > 0 || w.State().Waiting() {
-			entries = append(entries, e)
-		}
-	}
-	return entries
+	})
+	return copies
 }

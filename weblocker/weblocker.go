@@ -1,18 +1,12 @@
 package weblocker
 
 import (
-	"crypto/rand"
-	"encoding/binary"
-	"encoding/hex"
-	"errors"
+	"context"
 	"fmt"
 	"log/slog"
-	"os"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/weblock/weblock/internal/locktable"
 	"github.com/weblock/weblock/internal/store/memory"
 	"github.com/weblock/weblock/internal/store/quorum"
 	redisstore "github.com/weblock/weblock/internal/store/redis"
@@ -26,15 +20,6 @@ type WebLocker struct {
 	core     *core
 	defaults *lockOptions
 }
-
-// A backend is the kind of store that a locker has.
-type backend uint8
-
-const (
-	onRedis backend = iota
-	onQuorum
-	inMemory
-)
 
 // New returns a locker on one Redis primary, a Sentinel client or a cluster.
 // It fails only on a bad option or a client that is unsafe for locks, such as a
@@ -66,62 +51,13 @@ func NewLocal(opts ...Option) (*WebLocker, error) {
 	return start(inMemory, opts, func(cfg wire.StoreConfig) wire.Store { return memory.New(cfg) })
 }
 
-func start(b backend, opts []Option, open func(wire.StoreConfig) wire.Store) (*WebLocker, error) {
+func start(b backend, opts []Option, newStore func(wire.StoreConfig) wire.Store) (*WebLocker, error) {
 	c, err := newCore(b, opts)
 	if err != nil {
 		return nil, fmt.Errorf("weblock: %w", err)
 	}
-	return c.start(open), nil
-}
-
-func (c *core) start(open func(wire.StoreConfig) wire.Store) *WebLocker {
-	c.store = open(wire.StoreConfig{
-		Prefix: c.prefix, LockerID: c.signer.ID(), CommandTimeout: c.commandTimeout,
-		Acks: c.acks, AckTimeout: c.ackTimeout, ForeignTurns: c.foreignTurns, Now: c.now, Sink: c,
-	})
-	c.prepare(&c.defaults)
-	if c.prefix == "" && c.keyFunc == nil && c.backend != inMemory {
-		c.notice(slog.LevelWarn, "weblock: the key prefix is empty, so any key NAMESPACE:ID of the application counts as a lock, "+
-			"and a forced release or a takeover deletes it; set WithKeyPrefix")
-	}
-	c.store.Listen()
-	return &WebLocker{core: c, defaults: &c.defaults}
-}
-
-func newCore(b backend, opts []Option) (*core, error) {
-	s, err := newLockerOptions(opts)
-	if err != nil {
-		return nil, err
-	}
-	if b == onQuorum && s.acks > 0 {
-		return nil, fmt.Errorf("%w: a quorum relies on its majority, not on replica acks", errors.ErrUnsupported)
-	}
-	if b == onQuorum && s.foreignTurns != (wire.ForeignTurns{}) {
-		return nil, fmt.Errorf("%w: a quorum has no foreign turns, and needs none: its keys are free between holders", errors.ErrUnsupported)
-	}
-	var id [12]byte
-	_, _ = rand.Read(id[:]) // never fails
-	lockerID := hex.EncodeToString(id[:])
-	if b != onQuorum {
-		lockerID = wire.MarkID(lockerID)
-	}
-	c := &core{
-		lockerOptions: s,
-		backend:       b,
-		signer:        wire.NewSigner(s.identity, os.Getpid(), lockerID),
-		epoch:         time.Now().Add(-time.Millisecond), // so that every reading is positive
-		questions:     make(map[uint64]chan<- locktable.Effect),
-		table: locktable.New(locktable.Config{
-			CommandTimeout: s.commandTimeout, TicketTTL: s.ticketTTL, MaxWaiters: s.maxWaiters, MaxTotalWaiters: s.maxTotalWaiters,
-			RequireFullLease: s.acks > 0, Unordered: b == onQuorum, Seed: binary.LittleEndian.Uint64(id[:]),
-		}),
-	}
-	c.timer = time.AfterFunc(Forever, c.tick)
-	c.timer.Stop()
-	if s.registerer != nil {
-		c.metrics, err = registerMetrics(s.registerer)
-	}
-	return c, err
+	c.start(newStore)
+	return &WebLocker{core: c, defaults: &c.options.defaults}, nil
 }
 
 // With returns a locker with other defaults. It shares the queues and the
@@ -130,15 +66,15 @@ func (l *WebLocker) With(opts ...LockOption) *WebLocker {
 	return &WebLocker{core: l.core, defaults: l.optionsFor(opts)}
 }
 
-// optionsFor returns terms that nobody changes, so calls without options share them.
+// optionsFor returns options that nobody changes, so calls that give none share the defaults.
 func (l *WebLocker) optionsFor(opts []LockOption) *lockOptions {
 	if len(opts) == 0 {
 		return l.defaults
 	}
-	t := *l.defaults
-	t.apply(opts)
-	l.core.prepare(&t)
-	return &t
+	o := *l.defaults
+	o.apply(opts)
+	l.core.options.prepare(&o)
+	return &o
 }
 
 // Validate returns the error that every call with this namespace and these
@@ -147,9 +83,40 @@ func (l *WebLocker) Validate(namespace string, opts ...LockOption) error {
 	if err := checkNamespace(namespace); err != nil {
 		return err
 	}
-	t := l.optionsFor(opts).forNamespace(namespace)
-	return l.core.withUnitHint(t, t.invalid)
+	o := l.optionsFor(opts).forNamespace(namespace)
+	return l.core.options.withUnitHint(o, o.invalid)
 }
 
 // Logger returns the logger that the locker writes to.
-func (l *WebLocker) Logger() *slog.Logger { return l.core.logger() }
+func (l *WebLocker) Logger() *slog.Logger { return l.core.options.log.get() }
+
+// ReportUnlocked logs and counts work that goes ahead without its lock, because
+// of cause. It is for code that chooses to fail open while Redis is unavailable.
+func (l *WebLocker) ReportUnlocked(ctx context.Context, namespace, id string, cause error) {
+	l.core.reporting.unlockedRun(ctx, Key{namespace, id}, cause)
+}
+
+// Ping returns nil if a lock could be taken now, for a readiness check. It writes a
+// key that lasts 1 ms, so a server that is full or read-only fails it. It needs every
+// primary of a cluster, a majority of a quorum, and the replicas of [WithReplicaAcks].
+// The error matches [ErrUnavailable] or [ErrClosed], or is ctx's. No metric counts it.
+func (l *WebLocker) Ping(ctx context.Context) error {
+	if l.core.closed.Load() {
+		return ErrClosed
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if err := l.core.store.Ping(ctx); err != nil {
+		return storeError(ctx, err)
+	}
+	return nil
+}
+
+// Close turns away waiters and new calls with [ErrClosed], and waits for holders
+// to finish. If ctx ends first it cancels them, with a cause that matches both
+// [ErrLockLost] and ErrClosed, and returns ctx's error. Their keys stay taken
+// until their work returns or their TTL ends. Close does not close a client that
+// was passed in. It does close those of [Open], so there a cancelled holder's key
+// stays until its TTL ends. A second call is harmless.
+func (l *WebLocker) Close(ctx context.Context) error { return l.core.close(ctx) }

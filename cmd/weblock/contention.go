@@ -50,7 +50,7 @@ func writeQueue(w io.Writer, lock weblocker.LockInfo) {
 	for i, waiter := range lock.Waiters {
 		behind[i] = waiter.Behind
 	}
-	placed := reports.Placed(behind, lock.Waiting, lock.AtLeast)
+	placed := reports.KnownPositions(behind, lock.Waiting, lock.AtLeast)
 	for i, waiter := range lock.Waiters {
 		position, who := "-", callerText(waiter.Caller)
 		if i < placed {

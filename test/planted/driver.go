@@ -8,9 +8,9 @@ func api(name string) test { return test{"./weblocker", name} }
 
 // driverBugs each take out a rule about the time between a grant and the work.
 var driverBugs = []bug{
-	inDriver("several keys start though an earlier one was lost", "several", "if err == nil && lost < 0 {", "if err == nil {",
+	inDriver("several keys start though an earlier one was lost", "multikey", "case err == nil && lost < 0:", "case err == nil:",
 		api("TestSeveralKeysDoNotStartIfAnEarlierOneWasLostWhileTheLastWasTaken")),
-	inDriver("the lease is not checked after the observers", "hold", "case c.waiter.Validity(c.core.now()) == 0:\n\t\tk = nil", "case false:",
+	inDriver("the lease is not checked after the observers", "hold", "\tcase !intact:\n", "\tcase false:\n",
 		api("TestObserverThatOutlastsTheLeaseSendsTheCallBackToTheQueue")),
 	inTable("a hung call keeps its earlier keys", "lease", "if parent.queued > 0 {", "if true {", api("TestLockLapsesWhileUserCodeHangsBeforeTheWork")),
 	inTable("a relay passes on a long lease", "relay", " && chain.longestTTL <= opts.TTL", "", api("TestRelayPassesOnNoLeaseLongerThanTheSuccessorsTTL")),

@@ -1,10 +1,10 @@
-// Package deadlock finds cycles of holders that wait for each other, in the notes
+// Package deadlock finds cycles of holders that wait for each other, in the reports
 // that lockers keep beside their locks. It reads no clock and does no I/O.
 //
 // [Explore] reads the locks that some waits lead to. [Find] works out which waits can
 // never end well, and groups those that are on a cycle. The locks are not read at
-// one instant, and a note may be stale, so a [Watch] believes a cycle only once every
-// note in it has been written anew and still says the same.
+// one instant, and a report may be stale, so a [Watch] believes a cycle only once every
+// report in it has been written anew and still says the same.
 package deadlock
 
 import (

@@ -2,10 +2,10 @@ package deadlock
 
 import "slices"
 
-// A Watch tells a deadlock from notes that only look like one. The zero value is ready for use.
+// A Watch tells a deadlock from reports that only look like one. The zero value is ready for use.
 type Watch struct {
 	// suspects has the links that were on a cycle at the last look, and the version of
-	// the note in which each was first seen on it.
+	// the report in which each was first seen on it.
 	suspects map[linkID]int64
 }
 
@@ -18,7 +18,7 @@ type linkID struct {
 func (l Link) id() linkID { return linkID{l.Held.Name, l.Holder.Count, l.Waiter()} }
 
 // Look takes a new reading, and returns the deadlock of each wait that is surely in one.
-// A note that was rewritten after the whole cycle had been seen shows that its wait was
+// A report that was rewritten after the whole cycle had been seen shows that its wait was
 // still going on then. So these waits were all under way at once, in live processes.
 func (w *Watch) Look(g Graph) map[Caller]Cycle {
 	suspects, seen := make(map[linkID]int64), make(map[Caller]Cycle)

@@ -7,14 +7,14 @@ import (
 	"github.com/weblock/weblock/internal/wire"
 )
 
-// A Lock is a lock as the store has it, joined with the notes that still count:
+// A Lock is a lock as the store has it, joined with the reports that still count:
 // those of the lockers that hold it or have a ticket for it.
 type Lock struct {
 	Holders []Holder // as in the State
 	Tickets []Ticket // as in the State, and so in the order of service
 
-	queues map[string]queue // by locker
-	whole  bool             // the store could read all that it has of the lock
+	queues   map[string]queue // by locker
+	complete bool             // the store could read all that it has of the lock
 }
 
 // A Holder is one of a lock's holders.
@@ -22,9 +22,9 @@ type Holder struct {
 	wire.Signature // zero, but for its Mode, if it is another client's
 	Value          string
 	Since          time.Time // when its hold began, or zero if that is not known
-	Place          string
+	Location       string
 	Waits          []Wait
-	Written        int64 // which version of its locker's note this comes from
+	Written        int64 // which version of its locker's report this comes from
 }
 
 // A Ticket is the first waiter of one locker.
@@ -38,11 +38,11 @@ type queue struct {
 
 // Read interprets a state that the store gave at now.
 func Read(s wire.State, now time.Time) *Lock {
-	l := &Lock{queues: make(map[string]queue), whole: s.HasReports}
-	notes := parseAll(s.Reports)
+	l := &Lock{queues: make(map[string]queue), complete: s.HasReports}
+	reports := parseAll(s.Reports)
 	for _, e := range s.Holders {
 		h := Holder{Signature: signatureOf(e.Value), Value: e.Value}
-		n := notes[h.LockerID]
+		n := reports[h.LockerID]
 		l.queues[h.LockerID] = queue{n.Waiters, wire.WritesReports(h.LockerID)}
 		if s.HasReports && wire.WritesReports(h.LockerID) && !h.InMinHold {
 			n.describe(&h, now)
@@ -51,7 +51,7 @@ func Read(s wire.State, now time.Time) *Lock {
 	}
 	for _, e := range s.Waiters {
 		t := Ticket{signatureOf(e.Value)}
-		n := notes[t.LockerID]
+		n := reports[t.LockerID]
 		l.queues[t.LockerID] = queue{max(n.Waiters, 1), n.Waiters > 0}
 		l.Tickets = append(l.Tickets, t)
 	}
@@ -65,7 +65,7 @@ func signatureOf(value string) wire.Signature {
 	return wire.Signature{Mode: wire.Exclusive}
 }
 
-// A stored note has its times counted from when it was read, which is 0.
+// A stored report has its times counted from when it was read, which is 0.
 type stored struct {
 	Report
 	version wire.Report
@@ -73,26 +73,26 @@ type stored struct {
 }
 
 func parseAll(all []wire.Report) map[string]stored {
-	notes := make(map[string]stored, len(all))
+	reports := make(map[string]stored, len(all))
 	for _, raw := range all {
 		if n, ok := Parse(raw.Text, wire.Time(-raw.Age)); ok {
 			s := stored{n, raw, make(map[uint64]*Hold, len(n.Holds))}
 			for i := range n.Holds {
 				s.byCount[n.Holds[i].Count] = &n.Holds[i]
 			}
-			notes[raw.LockerID] = s
+			reports[raw.LockerID] = s
 		}
 	}
-	return notes
+	return reports
 }
 
 func (n *stored) describe(h *Holder, now time.Time) {
 	switch hold := n.byCount[h.Count]; {
 	case hold != nil:
-		h.Since, h.Place, h.Waits, h.Written = now.Add(time.Duration(hold.Began)), hold.Place, hold.Waits, n.version.Written
+		h.Since, h.Location, h.Waits, h.Written = now.Add(time.Duration(hold.Began)), hold.Location, hold.Waits, n.version.Written
 	case n.First != 0 && h.Count >= n.First: // it was still waiting when its locker last looked
 		h.Since = now.Add(-min(n.version.Age, Interval))
-	default: // a holder that had to wait would have a note
+	default: // a holder that had to wait would have a report
 		h.Since = h.Asked
 	}
 }
@@ -109,7 +109,7 @@ func (l *Lock) Correct(lockerID string, waiters int) { l.queues[lockerID] = queu
 
 // Waiting returns how many callers wait, in all lockers, and whether that is only a minimum.
 func (l *Lock) Waiting() (n int, minimum bool) {
-	minimum = !l.whole
+	minimum = !l.complete
 	for _, q := range l.queues {
 		n, minimum = n+q.length, minimum || !q.exact
 	}
@@ -119,18 +119,18 @@ func (l *Lock) Waiting() (n int, minimum bool) {
 // Behind returns how many are known to wait behind a ticket, in its own locker.
 func (l *Lock) Behind(t Ticket) int { return max(l.queues[t.LockerID].length-1, 0) }
 
-// Placed returns how many of some waiters, from the first, have a certain position.
+// KnownPositions returns how many of some waiters, from the first, have a certain position.
 // They are in the order of service, and behind has how many unlisted waiters follow
 // each in its own locker. Any of those may be ahead of the next that is listed.
-func Placed(behind []int, waiting int, minimum bool) int {
-	placed := len(behind)
+func KnownPositions(behind []int, waiting int, minimum bool) int {
+	known := len(behind)
 	for i, n := range behind {
 		if waiting -= 1 + n; n > 0 {
-			placed = min(placed, i+1)
+			known = min(known, i+1)
 		}
 	}
 	if minimum || waiting != 0 { // some wait with no ticket, and may be ahead of all
 		return 0
 	}
-	return placed
+	return known
 }

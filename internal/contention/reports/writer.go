@@ -11,24 +11,24 @@ import (
 
 const (
 	// Interval is how often a locker looks at its contended keys, and how long
-	// contention must last to be worth a note.
+	// contention must last to be worth a report.
 	Interval = 250 * time.Millisecond
 
 	// maxReports and maxWrites hold a locker to 1,000 writes a second, and still let
-	// it rewrite every one of its notes within a second.
+	// it rewrite every one of its reports within a second.
 	maxReports = 1000
 	maxWrites  = 250
 	// maxReportsWithWaits is higher, since a deadlock between two lockers that both leave
-	// out their note of it is never found. That many are rewritten within two seconds.
+	// out their report of it is never found. That many are rewritten within two seconds.
 	maxReportsWithWaits = 2000
 
-	// refresh lets a note survive one lost write.
+	// refresh lets a report survive one lost write.
 	refresh = wire.ReportTTL / 3
-	// refreshWaits is shorter, since a deadlock is believed only once all its notes have been rewritten.
+	// refreshWaits is shorter, since a deadlock is believed only once all its reports have been rewritten.
 	refreshWaits = 2 * Interval
 )
 
-// A Draft is the note that a lock should have now.
+// A Draft is the report that a lock should have now.
 type Draft struct {
 	Name string
 	Report
@@ -36,11 +36,11 @@ type Draft struct {
 	Suspect bool
 }
 
-// A Write is a note to send. An empty Text removes it.
+// A Write is a report to send. An empty Text removes it.
 type Write struct{ Name, Text string }
 
 // A Writer remembers what one locker has written. It never learns whether a write
-// arrived: the next one mends a loss, and a note that was not removed lapses.
+// arrived: the next one makes up for a loss, and a report that was not removed lapses.
 // The zero value is ready for use.
 type Writer struct {
 	entries map[string]entry
@@ -51,11 +51,11 @@ type entry struct {
 	at   wire.Time // when it was sent, or else first wanted
 }
 
-// Idle reports whether there is no note left to remove.
+// Idle reports whether there is no report left to remove.
 func (w *Writer) Idle() bool { return len(w.entries) == 0 }
 
-// Plan takes the [MostUseful] of the notes that are true at now, and returns one
-// Round's writes. If too many are due, suspects go first, and then those that have waited longest.
+// Plan takes the [MostUseful] of the reports that are true at now, and returns one
+// Interval's writes. If too many are due, suspects go first, and then those that have waited longest.
 func (w *Writer) Plan(now wire.Time, drafts []Draft) (writes []Write) {
 	if w.entries == nil {
 		w.entries = make(map[string]entry)
@@ -72,10 +72,10 @@ func (w *Writer) Plan(now wire.Time, drafts []Draft) (writes []Write) {
 	}
 	var due []string
 	for name, e := range w.entries {
-		switch note := wanted[name]; {
-		case note == nil && e.sent == nil:
+		switch report := wanted[name]; {
+		case report == nil && e.sent == nil:
 			delete(w.entries, name)
-		case note == nil || e.stale(now, note):
+		case report == nil || e.stale(now, report):
 			due = append(due, name)
 		}
 	}
@@ -83,18 +83,18 @@ func (w *Writer) Plan(now wire.Time, drafts []Draft) (writes []Write) {
 		return cmp.Or(cmp.Compare(urgency[b], urgency[a]), cmp.Compare(w.entries[a].at, w.entries[b].at), cmp.Compare(a, b))
 	})
 	for _, name := range due[:min(len(due), maxWrites)] {
-		if note := wanted[name]; note == nil {
+		if report := wanted[name]; report == nil {
 			delete(w.entries, name)
 			writes = append(writes, Write{Name: name})
 		} else {
-			w.entries[name] = entry{note, now}
-			writes = append(writes, Write{name, note.Text(now)})
+			w.entries[name] = entry{report, now}
+			writes = append(writes, Write{name, report.Text(now)})
 		}
 	}
 	return writes
 }
 
-// Clear returns the removal of every note.
+// Clear returns the removal of every report.
 func (w *Writer) Clear() (writes []Write) {
 	for name := range w.entries {
 		writes = append(writes, Write{Name: name})

@@ -2,8 +2,8 @@
 // lock beyond what locking needs: how many wait in each locker, when its holds
 // really began, and which other locks its holders wait for.
 //
-// Each locker has one note beside such a lock. A [Writer] decides when to write it,
-// and [Read] joins the notes with the lock that they describe. A note that is lost,
+// Each locker has one report beside such a lock. A [Writer] decides when to write it,
+// and [Read] joins the reports with the lock that they describe. A report that is lost,
 // late or wrong can spoil a report, but never lets two callers hold a lock. The
 // package reads no clock and does no I/O. docs/protocol-notes.md has the format.
 package reports
@@ -19,7 +19,7 @@ import (
 	"github.com/weblock/weblock/internal/wire"
 )
 
-// maxText is the size at which a note takes no more records.
+// maxText is the size at which a report takes no more records.
 const maxText = 64 << 10
 
 // A Report is what one locker says of one lock. It knows its callers by the counts in their values.
@@ -31,10 +31,10 @@ type Report struct {
 
 // A Hold is one of the locker's holders.
 type Hold struct {
-	Count uint64
-	Began wire.Time
-	Place string // the source line that asked; only if it has Waits
-	Waits []Wait // the calls that wait under its context
+	Count    uint64
+	Began    wire.Time
+	Location string // the source line that asked; only if it has Waits
+	Waits    []Wait // the calls that wait under its context
 }
 
 // A Wait is a call that waits for one lock while its context holds another.
@@ -60,7 +60,7 @@ func (n *Report) equal(other *Report) bool {
 	})
 }
 
-// Text returns the note as it is stored, if it is sent at now.
+// Text returns the report as it is stored, if it is sent at now.
 func (n *Report) Text(now wire.Time) string {
 	b := fmt.Appendf(nil, "q,%d,%d", n.Waiters, n.First)
 	for _, waiting := range []bool{true, false} { // those that wait matter most, should room run out
@@ -74,7 +74,7 @@ func (n *Report) Text(now wire.Time) string {
 }
 
 func (h *Hold) appendTo(b []byte, now wire.Time) []byte {
-	b = fmt.Appendf(b, " h,%d,%d,%s", h.Count, max(now.Sub(h.Began), 0).Milliseconds(), url.QueryEscape(h.Place))
+	b = fmt.Appendf(b, " h,%d,%d,%s", h.Count, max(now.Sub(h.Began), 0).Milliseconds(), url.QueryEscape(h.Location))
 	for _, w := range h.Waits {
 		if len(b) >= maxText {
 			break
@@ -101,7 +101,7 @@ func Parse(text string, sent wire.Time) (n Report, ok bool) {
 		case kind == "q":
 			n.Waiters, n.First, ok = int(f.number(31)), f.number(64), true
 		case kind == "h":
-			n.Holds = append(n.Holds, Hold{Count: f.number(64), Began: sent.Add(-time.Duration(f.number(42)) * time.Millisecond), Place: f.text()})
+			n.Holds = append(n.Holds, Hold{Count: f.number(64), Began: sent.Add(-time.Duration(f.number(42)) * time.Millisecond), Location: f.text()})
 		case kind == "w" && len(n.Holds) > 0:
 			w := Wait{Count: f.number(64), Asked: int64(f.number(63)), Mode: wire.Mode(f.number(31))}
 			flags := f.text()

@@ -9,7 +9,7 @@ import (
 	"github.com/weblock/weblock/internal/wire"
 )
 
-// Releases read each other's notes, so the literal here may never change.
+// Releases read each other's reports, so the literal here may never change.
 func TestFormatOfText(t *testing.T) {
 	const text = "q,3,7 h,5,1500,%2Fsrc%2Fa+b.go%3A9 w,6,1700000000000,0,fd,lock%3Adoc%3A%2C%FF,doc,%2C%FF h,4,0,"
 	now := wire.Time(time.Minute)
@@ -61,22 +61,22 @@ func TestWriterKeepsUpWithinItsRate(t *testing.T) {
 		round(drafts)
 		for name, at := range stored {
 			if now.Sub(at) > 1500*time.Millisecond {
-				t.Fatalf("the note of %s is %v old", name, now.Sub(at))
+				t.Fatalf("the report of %s is %v old", name, now.Sub(at))
 			}
 		}
 	}
 	if len(stored) != maxReports || stored["2998"] == 0 || stored["2999"] == 0 {
-		t.Errorf("%d notes; the long queue's at %v, and the wait's at %v", len(stored), stored["2998"], stored["2999"])
+		t.Errorf("%d reports; the long queue's at %v, and the wait's at %v", len(stored), stored["2998"], stored["2999"])
 	}
 	for range maxReports / maxWrites {
 		round(nil)
 	}
 	if len(stored) > 0 || !w.Idle() {
-		t.Errorf("%d notes are left", len(stored))
+		t.Errorf("%d reports are left", len(stored))
 	}
 }
 
-func TestPlaced(t *testing.T) {
+func TestKnownPositions(t *testing.T) {
 	for _, c := range []struct {
 		behind        []int
 		waiting, want int
@@ -87,7 +87,7 @@ func TestPlaced(t *testing.T) {
 		{[]int{0, 0}, 3, 0, false},
 		{[]int{0, 0}, 2, 0, true},
 	} {
-		if got := Placed(c.behind, c.waiting, c.minimum); got != c.want {
+		if got := KnownPositions(c.behind, c.waiting, c.minimum); got != c.want {
 			t.Errorf("%+v gave %d", c, got)
 		}
 	}
