@@ -91,21 +91,21 @@ func TestQuorumRenewalThatOnlyAMinorityConfirmsFails(t *testing.T) {
 
 	wantError(t, held.Extend(t.Context(), never), weblocker.ErrUnavailable)
 	if left := held.Validity(); left > time.Minute {
-		t.Errorf("one server of three raised the lease to %v", left)
+		t.Errorf("one server of three extended the lease to %v", left)
 	}
 	if value := valueOn(t, servers[1], f.key("1")); value != "" {
 		t.Errorf("the lock was put back without a majority, as %s", value)
 	}
 }
 
-func TestQuorumRaisesAVoteThatMissedAnExtension(t *testing.T) {
+func TestQuorumExtendsAVoteThatMissedAnExtension(t *testing.T) {
 	t.Parallel()
 	f, servers, links := linkedQuorum(t)
 	held := acquire(t, f.locker(), "1", weblocker.WithTTL(time.Minute))
 	awaitValue(t, f.key("1"), held.Value(), servers...)
 	trapScripts(links[:1], faultlink.Fault{Error: "LOADING Redis is loading the dataset in memory"})
 	must(t, held.Extend(t.Context(), never))
-	eventually(t, "the vote to be raised", func() bool {
+	eventually(t, "the vote to be extended", func() bool {
 		left, err := servers[0].Do("pttl", f.key("1")).Int64()
 		return err == nil && left > time.Minute.Milliseconds()
 	})

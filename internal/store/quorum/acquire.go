@@ -152,7 +152,7 @@ func (c *coordinator) refusal(r *wire.Request, t *tally) wire.Outcome {
 
 	// After a split vote nobody holds the lock, so no release will wake anybody. Each
 	// rival tries again at a random moment, so that they stop colliding. Two rivals
-	// show a split too, because the round may have ended before our own vote was heard.
+	// show a split too, because the round may have ended before our own vote was counted.
 	severalValues := t.yes > 0 || len(rivalVotes) > 1
 	splits := c.splitVotesOf(r.Key)
 	if severalValues && mostVotes < c.majority {

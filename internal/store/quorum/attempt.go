@@ -39,7 +39,7 @@ type attempt struct {
 
 // A vote is what is known about an attempt's value on one server.
 type vote struct {
-	writes      int       // calls in flight that may store the value or raise its TTL
+	writes      int       // calls in flight that may store the value or extend its TTL
 	storedUntil wire.Time // the server is known to keep the value until then; 0 if it lacks it
 	mayBeStored bool      // some call may have stored it, so it must be removed
 	mayLandLate bool      // a call was cut off, and the server may yet run it
@@ -54,8 +54,8 @@ func (c *coordinator) findAttempt(key, value string) *attempt {
 	return nil
 }
 
-// noteReply takes in a reply to a command that, if the server agreed, keeps the value there until the given time.
-func (v *vote) noteReply(r *reply, until wire.Time) {
+// recordReply takes in a reply to a command that, if the server agreed, keeps the value there until the given time.
+func (v *vote) recordReply(r *reply, until wire.Time) {
 	v.failing = r.Err != nil
 	switch {
 	case r.Err != nil:
@@ -78,7 +78,7 @@ func (v *vote) noteReply(r *reply, until wire.Time) {
 func (c *coordinator) voteReplied(a *attempt, server int, r *reply, until wire.Time) {
 	v := &a.votes[server]
 	v.writes--
-	v.noteReply(r, until)
+	v.recordReply(r, until)
 	cutOff := r.Delivery == wire.Unknown || r.Resent
 	// A script that fails keeps its earlier writes.
 	failedOnServer := r.Err != nil && r.Delivery == wire.Answered

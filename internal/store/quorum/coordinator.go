@@ -67,7 +67,7 @@ func (c *coordinator) request(r *wire.Request) {
 // receive is the input for the end of a call. The driver gives it once for each.
 func (c *coordinator) receive(sent *call, r *reply) {
 	if r.Delivery == wire.Answered {
-		c.servers[sent.server].noteAnswer(c.now.Sub(sent.sentAt))
+		c.servers[sent.server].recordAnswer(c.now.Sub(sent.sentAt))
 	}
 	sent.onReply(r)
 }
@@ -111,7 +111,7 @@ type operation uint8
 
 const (
 	opVote    operation = iota // store value if the key is free, or else leave request's ticket
-	opFill                     // store value for ttl if the key is free, or raise it to ttl
+	opFill                     // store value for ttl if the key is free, or extend it to ttl
 	opUndo                     // remove value and wake nobody, leaving minHold in its place
 	opRelease                  // carry out request, a release or an eviction
 	opForward                  // carry out request, an extension or a probe, as a lone server would
@@ -143,6 +143,6 @@ type reply struct {
 }
 
 func (c *coordinator) send(server int, cmd command, onReply func(*reply)) {
-	c.servers[server].noteSent(c.now)
+	c.servers[server].recordSent(c.now)
 	c.effects.calls = append(c.effects.calls, &call{command: cmd, server: server, sentAt: c.now, onReply: onReply})
 }

@@ -13,7 +13,7 @@
 //  1. Each locker starts an attempt. It appends a number to its caller's value, as
 //     in "x:try=1", and sends that to all three servers at once. Sending one
 //     command to every server and counting the replies is a round (round.go).
-//  2. A and B hear from x first, and C hears from y first. With two votes x has
+//  2. x reaches A and B first, and y reaches C first. With two votes x has
 //     won, and its lock table is granted "x:try=1". Nobody waits for C (acquire.go).
 //  3. y has been refused twice, so it has lost. It undoes its vote on C, and then
 //     reports that x holds the lock. Its next attempt will be "y:try=2", so that an

@@ -49,7 +49,7 @@ func (c *coordinator) extendVotes(a *attempt, r *wire.Request, onEnd func(*tally
 		if isWrite {
 			a.votes[server].writes--
 		}
-		a.votes[server].noteReply(rep, leaseEnd)
+		a.votes[server].recordReply(rep, leaseEnd)
 		if rd.ended && !c.rejected(&rd.tally) {
 			c.planRepair(a)
 		}

@@ -16,7 +16,7 @@ func (c *coordinator) findResponsive(key string, onEnd func(*tally)) {
 
 // inspect reads a lock on every server, for mergeStates.
 func (c *coordinator) inspect(key string, from wire.Source, onEnd func(*tally)) {
-	c.startRound(&round{command: command{op: opInspect, key: key, source: from}, agrees: anyAnswer, hearAll: true, onEnd: onEnd})
+	c.startRound(&round{command: command{op: opInspect, key: key, source: from}, agrees: anyAnswer, awaitAll: true, onEnd: onEnd})
 }
 
 // mergeStates turns the servers' answers to inspect into one state. The holders are

@@ -39,9 +39,9 @@ func (c *coordinator) release(r *wire.Request) {
 // evict is the input for an operator's forced release of a value, which may be another locker's.
 func (c *coordinator) evict(key, value string, onEnd func(*tally)) {
 	rd := &round{
-		command: command{op: opRelease, request: &wire.Request{Verb: wire.Evict, Key: key, Value: value}},
-		agrees:  isHeld,
-		hearAll: true,
+		command:  command{op: opRelease, request: &wire.Request{Verb: wire.Evict, Key: key, Value: value}},
+		agrees:   isHeld,
+		awaitAll: true,
 	}
 	// An eviction that a majority has carried out is finished in the background. One
 	// that failed is not, since it must not take effect after the operator was told so.

@@ -13,8 +13,8 @@ type round struct {
 	command command
 	// agrees says whether an answer counts as a yes.
 	agrees func(*reply) bool
-	// hearAll goes on past a majority, to hear every server that is not overdue.
-	hearAll bool
+	// awaitAll goes on past a majority, to wait for every server that is not overdue.
+	awaitAll bool
 	// extraGrace is added to the time that a silent server gets.
 	extraGrace time.Duration
 	// onReply, if it is set, sees each reply before it is counted, and those that come after the end.
@@ -110,7 +110,7 @@ func (c *coordinator) roundDeadline(rd *round) wire.Time {
 	decided := c.accepted(&rd.tally) || c.rejected(&rd.tally)
 	limit := rd.sentAt.Add(c.roundLimit)
 	switch {
-	case c.exhausted(&rd.tally), decided && !rd.hearAll:
+	case c.exhausted(&rd.tally), decided && !rd.awaitAll:
 		return c.now
 	case !decided && rd.answered() < c.majority:
 		return limit

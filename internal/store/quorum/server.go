@@ -16,13 +16,13 @@ type server struct {
 	strays      strayQueue
 }
 
-func (s *server) noteSent(now wire.Time) {
+func (s *server) recordSent(now wire.Time) {
 	if s.silentSince == 0 {
 		s.silentSince = now
 	}
 }
 
-func (s *server) noteAnswer(roundTrip time.Duration) { s.silentSince, s.roundTrip = 0, roundTrip }
+func (s *server) recordAnswer(roundTrip time.Duration) { s.silentSince, s.roundTrip = 0, roundTrip }
 
 // awaitedSince returns since when an answer has been awaited, which is sentAt at the latest.
 func (s *server) awaitedSince(sentAt wire.Time) wire.Time {

@@ -8,7 +8,7 @@ import (
 
 // subscriptions makes the servers' subscriptions look like one to the locker.
 type subscriptions struct {
-	// tolerated is how many may be down with every release still heard: a holder's
+	// tolerated is how many may be down with no release missed: a holder's
 	// majority then includes a server to which this locker is subscribed.
 	tolerated int
 	warnOnce  sync.Once
@@ -17,7 +17,7 @@ type subscriptions struct {
 	down map[int]bool
 }
 
-// A serverSink passes on what one server's subscription hears, as far as it is true of the quorum.
+// A serverSink passes on what one server's subscription receives, as far as it is true of the quorum.
 type serverSink struct {
 	wire.Sink
 	all    *subscriptions
