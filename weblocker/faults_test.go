@@ -63,7 +63,7 @@ func TestRepeatedRequestsHarmNoLaterHolder(t *testing.T) {
 	each(t, func(w *world) {
 		p := w.process(wl.WithTicketTTL(time.Second))
 		w.foreign()
-		claim := p.link.Once(stepRequest("claim"), faultlink.Fault{Repeat: true})
+		claim := p.link.Once(stepRequest("acquire"), faultlink.Fault{Repeat: true})
 		release := p.link.Once(stepRequest("release"), faultlink.Fault{Repeat: true})
 		first, second := p.queue(), p.start()
 		w.redis.Del(w.Context(), lockKey)

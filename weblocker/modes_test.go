@@ -58,7 +58,7 @@ func TestManyLocalReadersEnterInFewRequests(t *testing.T) {
 		for range 150 {
 			readers = append(readers, p.start(wl.WithShared()))
 		}
-		claims := p.link.Count(stepRequest("claim"))
+		claims := p.link.Count(stepRequest("acquire"))
 		w.ok(writer.finish())
 		for _, j := range readers {
 			j.enters()
@@ -188,7 +188,7 @@ func TestMinHoldKeepsTheKeyAndThenTheOrder(t *testing.T) {
 		holder := a.hold(wl.WithMinHold(hold), wl.WithTTL(time.Hour))
 		leaver := w.process(neverPoll...).queue()
 		waiter := w.process(neverPoll...).queue()
-		repeat := a.link.Once(stepRequest("rest"), faultlink.Fault{Repeat: true})
+		repeat := a.link.Once(stepRequest("min_hold"), faultlink.Fault{Repeat: true})
 		w.ok(holder.finish())
 		w.took(start, 0, 100*time.Millisecond)
 		leaver.cancel()
@@ -293,8 +293,8 @@ func TestGrantThatOutrunsTheReplyIsConfirmedAtOnce(t *testing.T) {
 		two := wl.WithLimit(2)
 		other, p := w.process().hold(two), w.process(neverPoll...)
 		// The first waiter's second request carries both: it seats one and files the other.
-		p.link.Once(stepRequest("claim"), faultlink.Fault{Error: "LOADING wait"})
-		both := p.link.Once(stepRequest("claim"), faultlink.Fault{Reply: faultlink.Hold})
+		p.link.Once(stepRequest("acquire"), faultlink.Fault{Error: "LOADING wait"})
+		both := p.link.Once(stepRequest("acquire"), faultlink.Fault{Reply: faultlink.Hold})
 		first := p.start(two, wl.WithBackoff(time.Second, time.Second))
 		second := p.startWith(func(ctx context.Context, _ func(context.Context) error) error {
 			_, err := p.Acquire(ctx, ns, id, two)

@@ -106,7 +106,7 @@ func TestEachOfSeveralKeysGetsItsOneAttempt(t *testing.T) {
 	simulated(t, func(w *world) {
 		p := w.process()
 		p.link.OnRequest(func(args []string) faultlink.Fault {
-			if stepRequest("claim")(args) {
+			if stepRequest("acquire")(args) {
 				return faultlink.Fault{Request: faultlink.Hold, Wait: 300 * time.Millisecond}
 			}
 			return faultlink.Fault{}

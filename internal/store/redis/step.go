@@ -21,7 +21,7 @@ const (
 var (
 	noOptions any = 0
 
-	verbWords = [...]any{wire.Acquire: "claim", wire.Release: "release", wire.Evict: "evict", wire.Takeover: "takeover"}
+	verbWords = [...]any{wire.Acquire: "acquire", wire.Release: "release", wire.Evict: "evict", wire.Takeover: "takeover"}
 	flagWords = func() (words [wire.FlagSets]any) {
 		for flags := range words {
 			words[flags] = wire.Flags(flags).String()
@@ -78,7 +78,7 @@ func (e *exchange) encodeStep(c *batch.Call) {
 
 func stepVerb(r *wire.Request) any {
 	if r.MinHold > 0 {
-		return "rest"
+		return "min_hold"
 	}
 	return verbWords[r.Verb]
 }

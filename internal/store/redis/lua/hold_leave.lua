@@ -58,7 +58,7 @@ local function leave_hold()
   local live_count, last_ends_at = count_live()
   if live_count == 0 then
     min_hold = math.max(hold_min_ends_at - now, 0)
-    verb = min_hold > 0 and 'rest' or 'release'
+    verb = min_hold > 0 and 'min_hold' or 'release'
     end_hold(participant.digest)
   else
     local expires_at = math.max(last_ends_at, hold_min_ends_at)

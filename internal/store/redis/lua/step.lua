@@ -10,7 +10,7 @@
 -- An example. Locker A holds the lock as a1, and its caller a2 began to wait at time 20.
 -- Locker B's caller b1 began to wait at time 10.
 --
---   1. B sends 'claim' with the candidate b1. The lock is taken, so the step enqueues b1
+--   1. B sends 'acquire' with the candidate b1. The lock is taken, so the step enqueues b1
 --      as B's ticket, at position 10. B polls to keep that ticket from expiring.
 --   2. A sends 'release' of a1, with the candidate a2. The step removes a1, and compares
 --      a2 with the oldest ticket. b1 is older, so the lock's value becomes b1 and B is sent
@@ -44,7 +44,7 @@ local grants = {} -- for the reply: index, lease, fencing token, index, ...
 
 -- remove_subject carries out the verb, and reports whether the subject held the lock.
 local function remove_subject()
-  if verb == 'claim' then return false end
+  if verb == 'acquire' then return false end
   if verb == 'takeover' then
     if has_marker() or min_hold_ends_at then return false end
   else
@@ -55,7 +55,7 @@ local function remove_subject()
   end
 
   if not remove_holder(subject) then return false end
-  if verb == 'rest' then
+  if verb == 'min_hold' then
     start_min_hold(subject)
   elseif verb ~= 'release' and channel ~= '' then
     notify(channel, 'evicted', subject)
@@ -237,7 +237,7 @@ end
 -- No script runs when a minimum hold ends, so when one begins every waiter is told to
 -- poll, and learns from retry_after when to come back.
 local function keep_key_for_waiters(min_hold_began)
-  if verb == 'claim' then -- it can have added only the sender's ticket
+  if verb == 'acquire' then -- it can have added only the sender's ticket
     local own_ticket = ticket_of(channel)
     if own_ticket and redis.call('PTTL', lock) < own_ticket.expires_at - now then
       redis.call('PEXPIRE', lock, int(own_ticket.expires_at - now))
@@ -269,7 +269,7 @@ local waiting = grant_outside_queue(read_candidates(own_ticket), took_over)
 local first_waiter, enqueued_index = waiting[1], 0
 local superseded = own_ticket and is_later(own_ticket.sent_at, sent_at)
 if carries_queue and not superseded then
-  local is_idle_poll = verb == 'claim' and not some_expired and poll_changes_nothing(own_ticket, first_waiter)
+  local is_idle_poll = verb == 'acquire' and not some_expired and poll_changes_nothing(own_ticket, first_waiter)
   if not is_idle_poll then first_waiter = grant_in_order(waiting, channel) end
   enqueued_index = replace_ticket(own_ticket, first_waiter)
 else
@@ -278,7 +278,7 @@ end
 
 -- 3. Prepare for what will end with no message: a minimum hold, the gap of a foreign
 -- turn, or the ticket of a dead waiter that is all that keeps a candidate out of a group.
-if min_hold_ends_at then keep_key_for_waiters(verb == 'rest' and subject_held) end
+if min_hold_ends_at then keep_key_for_waiters(verb == 'min_hold' and subject_held) end
 local next_after_gap = gap_begins and oldest_ticket(nil)
 if next_after_gap then notify(next_after_gap.channel, 'changed', '') end
 local turn_retry_after = gives_turns and save_turns()
@@ -301,7 +301,7 @@ if candidate_count > 0 then
   end
 end
 local reply = {subject_held and 1 or 0, next_holder, retry_after, enqueued_index, unpack(grants)}
-local is_refused_poll = verb == 'claim' and enqueued_index > 0 and #grants == 0
+local is_refused_poll = verb == 'acquire' and enqueued_index > 0 and #grants == 0
 if is_refused_poll then
   local waiting_lockers = redis.pcall('HLEN', queue) -- an ACL need not allow it
   if type(waiting_lockers) == 'number' then reply[#reply + 1] = waiting_lockers end

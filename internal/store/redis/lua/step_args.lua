@@ -5,13 +5,13 @@
 local lock, queue, group = KEYS[1], KEYS[2], KEYS[3]
 
 local subject = ARGV[1]              -- the value that the verb acts on
-local verb = ARGV[2] or 'release'    -- 'claim', 'release', 'rest', 'evict' or 'takeover'
+local verb = ARGV[2] or 'release'    -- 'acquire', 'release', 'min_hold', 'evict' or 'takeover'
 local channel = ARGV[3] or ''        -- the sender's; for 'evict' and 'takeover', the subject's
 local sent_at = ARGV[4] or ''        -- the sender's clock; '' leaves the sender's ticket as it is
 local ticket_ttl = ARGV[5]           -- how long a ticket that this request enqueues lives
 local options = ARGV[6] or '0'       -- '0', or the four numbers below
 
-local min_hold = 0             -- how long 'rest' keeps the key taken
+local min_hold = 0             -- how long the verb 'min_hold' keeps the key taken
 local placeholder_slack_us = 0 -- how far back the placeholder of a limited ticket goes
 local turn_every = 0           -- the period of foreign turns; 0 is off
 local turn_gap = 0             -- how long a foreign turn leaves the lock free
