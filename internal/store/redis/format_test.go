@@ -111,7 +111,7 @@ func (p peer) matches(got, pattern string) {
 	}
 }
 
-func (p peer) hears(pattern string) {
+func (p peer) receives(pattern string) {
 	p.Helper()
 	m, err := p.inbox.ReceiveTimeout(p.Context(), 20*time.Second)
 	redistest.Must(p, err)
@@ -160,14 +160,14 @@ func TestFormatOfOurGrantAndEviction(t *testing.T) {
 		p.acquire(wire.Exclusive, wire.FullLease)
 		p.enqueue(1, "f")
 		p.release(0)
-		p.hears(`grant 4242 \d{4,5} \d{16} 14 ` + pinnedKey + theirValue)
+		p.receives(`grant 4242 \d{4,5} \d{16} 14 ` + pinnedKey + theirValue)
 		p.matches(p.Get(p.Context(), pinnedKey).Val(), theirValue)
 		fields := p.HGetAll(p.Context(), pinnedQueue).Val()
 		p.matches(fmt.Sprint(fields), `map\[fence:\d{16} novelty:kept\]`)
 
 		_, err := p.ours.Evict(p.Context(), pinnedKey, theirValue)
 		redistest.Must(p, err)
-		p.hears(`evicted 0 0 0 14 ` + pinnedKey + theirValue)
+		p.receives(`evicted 0 0 0 14 ` + pinnedKey + theirValue)
 	})
 }
 
@@ -177,7 +177,7 @@ func TestFormatOfGroupsAndPlaceholders(t *testing.T) {
 			p.acquire(wire.Exclusive, wire.FullLease)
 			p.enqueue(limit, "-")
 			p.release(0)
-			p.hears(`grant 4242 \d+ 0 14 ` + pinnedKey + theirValue)
+			p.receives(`grant 4242 \d+ 0 14 ` + pinnedKey + theirValue)
 			p.matches(p.Get(p.Context(), pinnedKey).Val(), marker)
 			p.matches(fmt.Sprintf("%.0f", p.ZScore(p.Context(), pinnedGroup, theirValue).Val()), `\d{13}`)
 			p.matches(p.HGet(p.Context(), pinnedQueue, theirs).Val(), fmt.Sprintf(`\d{16} \d{16} \d{13} \d{13} 4242 9000 %d p %s`, limit, theirValue))
@@ -193,7 +193,7 @@ func TestFormatOfAMinimumHold(t *testing.T) {
 		p.acquire(wire.Exclusive, wire.FullLease)
 		p.enqueue(1, "-")
 		p.release(time.Hour)
-		p.hears(`changed 0 0 0 14 ` + pinnedKey)
+		p.receives(`changed 0 0 0 14 ` + pinnedKey)
 		p.matches(p.Get(p.Context(), pinnedKey).Val(), ourValue+`:rest=\d{13}`)
 	})
 }
@@ -234,7 +234,7 @@ func TestFormatOfTurns(t *testing.T) {
 	})
 }
 
-func TestFormatOfBehind(t *testing.T) {
+func TestFormatOfTheNextPosition(t *testing.T) {
 	withPeer(t, func(p peer) {
 		p.Set(p.Context(), pinnedKey, theirValue, time.Hour)
 		// The candidates have waited for 30, 20 and 10 s.
@@ -245,10 +245,10 @@ func TestFormatOfBehind(t *testing.T) {
 				r.Candidates = append(r.Candidates, wire.Ticket{Value: fmt.Sprint(ourValue, mode, i), TTL: time.Hour, Since: since, Mode: mode})
 			}
 			p.send(r)
-			var place, behind int64
-			_, err := fmt.Sscan(p.HGet(p.Context(), pinnedQueue, ourChannel).Val(), &place, &behind)
+			var position, nextPosition int64
+			_, err := fmt.Sscan(p.HGet(p.Context(), pinnedQueue, ourChannel).Val(), &position, &nextPosition)
 			redistest.Must(p, err)
-			return (time.Duration(behind-place) * time.Microsecond).String()
+			return (time.Duration(nextPosition-position) * time.Microsecond).String()
 		}
 		p.matches(behind(0, wire.Shared, wire.Shared, wire.Exclusive), "20s")
 		p.matches(behind(3*time.Second, 2, 2, wire.Exclusive), "13s")

@@ -97,7 +97,7 @@ func (h *history) step() {
 }
 
 // handOff is what the shortcuts are for: a locker with no ticket releases, and
-// perhaps has a successor, and perhaps a rival. Chance alone seldom gets there.
+// perhaps has a successor, and perhaps another locker waits. Chance alone seldom gets there.
 func (h *history) handOff(key string, a *actor) {
 	h.stores.both("del "+key, func(s testStore) { s.del(key) })
 	acquire := func(from *actor) string {
