@@ -99,7 +99,12 @@ func (c *call) ran() bool { return c.runs > 0 }
 // answered is when the call's wait ended.
 func (c *call) answered() time.Duration { return min(c.began, c.returned) }
 
+// stalled reports whether a callback may have held the call up. One that re-enters a
+// lock also delivers that lock's events, when it extends it or is the last to leave.
 func (c *call) stalled(from, to time.Duration) bool {
+	if c.joins() && slices.ContainsFunc(c.heldOutside, func(outer *hold) bool { return outer.call.stalled(from, to) }) {
+		return true
+	}
 	return slices.ContainsFunc(c.stalls, func(s stall) bool { return s.overlaps(from, to) })
 }
 

@@ -81,7 +81,9 @@ var refusalReasons = []struct {
 	isTrue func(*model, *call, *weblocker.AcquireError) bool
 }{
 	{weblocker.ErrTimeout, func(m *model, c *call, e *weblocker.AcquireError) bool {
-		return c.wait > 0 && c.outOfTime(e) && m.contended(c) && !m.unheard(c, e.Key)
+		// A slow callback may use up the lease of a Resume, which can give no ErrLocked.
+		mayWait := c.wait > 0 || c.has(resume) && c.stalled(c.arrived, c.returned)
+		return mayWait && c.outOfTime(e) && m.contended(c) && !m.unheard(c, e.Key)
 	}},
 	{weblocker.ErrLocked, func(m *model, c *call, _ *weblocker.AcquireError) bool { return c.wait == 0 && m.contended(c) }},
 	// A caller may run unlocked on this one, so it must never stand for a busy key or a slow caller.
@@ -149,8 +151,8 @@ func (m *model) disturbedByDeath(c *call) bool {
 // contended reports whether anything but an outage can have kept the call from one of its keys.
 func (m *model) contended(c *call) bool {
 	from := c.arrived
-	if m.has(foreignTurns) { // after a hold that expired, the gap begins only with the next request
-		from -= turnEvery + turnGap
+	if m.has(foreignTurns) {
+		from -= turnGap
 	}
 	// The call's own callbacks, or its round trips, may have used up its time.
 	tooBrief := c.wait > 0 && c.wait <= 3*m.roundTrip*time.Duration(len(c.keys))
@@ -158,16 +160,25 @@ func (m *model) contended(c *call) bool {
 		return true
 	}
 	return slices.ContainsFunc(c.keys, func(key weblocker.Key) bool {
-		return m.disturbed(key, from, c.returned) ||
+		// After a hold that expired, the gap begins with the next request, for as long as the key's queue is stored.
+		lateGap := m.has(foreignTurns) && m.endedByExpiry(key, from-m.ticketTTL-turnEvery, c.returned)
+		return lateGap || m.disturbed(key, from, c.returned) ||
 			slices.ContainsFunc(m.may[key], func(r reason) bool { return r.call != c && r.overlaps(from, c.returned) })
 	})
+}
+
+// endedByExpiry reports whether the key may have come free with no request to free it.
+func (m *model) endedByExpiry(key weblocker.Key, from, to time.Duration) bool {
+	return m.ranOutBetween(key, from, to) || m.disturbed(key, from, to) ||
+		slices.ContainsFunc(m.may[key], func(r reason) bool { return r.kind == forMinHold && r.overlaps(from, to) })
 }
 
 // unheard reports whether the call's process had long known nothing of the key: it was
 // cut off from well before the call to its end, and none of its callers held the key.
 func (m *model) unheard(c *call, key weblocker.Key) bool {
+	const leastSilence = 25 * ms // a shorter one is no sign of an outage
 	since := c.arrived - 2*m.commandTimeout
-	return c.process.outage.contains(since) && c.process.outage.contains(c.returned) &&
+	return c.returned-c.arrived > 2*leastSilence && c.process.outage.contains(since) && c.process.outage.contains(c.returned) &&
 		!slices.ContainsFunc(m.may[key], func(r reason) bool {
 			return r.call.process == c.process && (r.kind == forLease || len(r.call.stalls) > 0) && r.overlaps(since, c.returned)
 		})

@@ -35,6 +35,8 @@ func (m *model) mayPass(first, later *claim) bool {
 	switch {
 	case a.has(barging), b.has(takeover), together:
 		return true
+	case m.has(foreignTurns) && a.modeOn(key).mixesWith(b.modeOn(key)) && b.holdsAlready(key):
+		return true
 	case a.stalled(first.queued, first.served()): // its lease may have run out unused, so that it queued again
 		return true
 	case a.process == b.process:
@@ -44,6 +46,10 @@ func (m *model) mayPass(first, later *claim) bool {
 	tie := 3*m.roundTrip + b.relaySlack
 	return m.has(onQuorum) || b.has(barging) || later.queued-first.queued <= tie || m.disturbed(key, first.queued, later.acquired) ||
 		m.ranOutBetween(key, first.queued, later.acquired) || m.evictionBetween(first.queued, first.served())
+}
+
+func (c *call) holdsAlready(key weblocker.Key) bool {
+	return slices.ContainsFunc(c.heldOutside, func(outer *hold) bool { return outer.key == key })
 }
 
 func (m *model) evictionBetween(from, to time.Duration) bool {

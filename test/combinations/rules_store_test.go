@@ -97,6 +97,10 @@ func checkNoRenewalWithoutWork(m *model, report reporter) {
 			}
 			// A provisional lease may be raised to the TTL once.
 			allowed := c.ttl + 20*ms + m.lateness(c)
+			// A call for several keys keeps the earlier ones for as long as it stands in the next one's queue.
+			if c.has(runWithLocks) && (stalled.event == "queued" || stalled.event == "attempt") {
+				stalled.from = max(stalled.from, c.deadlineAfter(c.arrived))
+			}
 			firstSeen := make(map[string]time.Duration)
 			for _, s := range m.samples {
 				for _, h := range s.stored {
