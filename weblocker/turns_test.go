@@ -2,8 +2,10 @@ package weblocker_test
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	wl "github.com/weblock/weblock/weblocker"
@@ -171,4 +173,33 @@ func TestAForeignTurnKeepsOutNewcomersButNotANestedCall(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestATakeoverThatCameInAGapEvictsNobody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx := t.Context()
+		locker, err := wl.NewLocal(shortTurns)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer locker.Close(ctx)
+		holdFor := func(d time.Duration) error {
+			return locker.RunWithLock(ctx, ns, id, func(context.Context) error {
+				time.Sleep(d)
+				return nil
+			})
+		}
+		if err := holdFor(150 * time.Millisecond); err != nil { // its release begins the gap
+			t.Fatal(err)
+		}
+		next := make(chan error)
+		go func() { next <- holdFor(time.Second) }()
+		synctest.Wait()
+		if err := locker.RunWithLock(ctx, ns, id, nothing, wl.WithTakeover(), wl.WithMaxWait(200*time.Millisecond)); !errors.Is(err, wl.ErrTimeout) {
+			t.Errorf("the takeover returned %v, want ErrTimeout", err)
+		}
+		if err := <-next; err != nil {
+			t.Errorf("the holder that came after the gap got %v", err)
+		}
+	})
 }

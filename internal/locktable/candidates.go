@@ -141,6 +141,11 @@ func (t *Table) queueRequestEnded(k *key, p *pendingRequest, o *wire.Outcome) {
 	if k.exclusiveHolder() == nil && len(o.Grants) == 0 {
 		t.recordHolder(k, o.Holder)
 	}
+	// In the gap of a foreign turn the store refuses the candidates and names no holder. A
+	// takeover that finds this has no victim: whoever holds next came after its wait began.
+	if o.Fault == wire.NoFault && o.Holder == "" && len(o.Grants) == 0 && len(p.request.Candidates) > 0 {
+		k.queue.assignVictims("")
+	}
 	t.cleanUpBlockingOrphan(k, o.Holder)
 
 	w := p.waiter // whose attempt it was, if anybody's
