@@ -245,7 +245,7 @@ func TestPipelinedRequestSurvivesAWait(t *testing.T) {
 func TestIdempotencyKeepsOnlyWhatTheHandlerRanFor(t *testing.T) {
 	locker, app := adaptertest.NewLocker(t), fiber.New()
 	var runs atomic.Int32
-	app.Post(pattern, idempotency.New(), lockByID(locker, middleware.WithLockOptions(weblocker.WithNoWait())), func(c fiber.Ctx) error {
+	app.Post(pattern, idempotency.New(), lockByID(locker, middleware.WithLockOptions(weblocker.WithNoWait())), func(fiber.Ctx) error {
 		runs.Add(1)
 		_, err := locker.ForceRelease(t.Context(), adaptertest.Namespace, "7")
 		return err

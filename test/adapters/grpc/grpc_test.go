@@ -419,7 +419,7 @@ func TestHeaderSetOutsideTheLockTurnsRetriesOff(t *testing.T) {
 		locker.Hold(adaptertest.Namespace, "7")
 		var attempts atomic.Int32
 		lock := wrap(middleware.Lock(locker.WebLocker, adaptertest.Namespace, fromPayload, noWait,
-			middleware.WithErrorHandler(func(w http.ResponseWriter, r *http.Request, p middleware.Problem) {
+			middleware.WithErrorHandler(func(w http.ResponseWriter, _ *http.Request, p middleware.Problem) {
 				attempts.Add(1)
 				w.Header().Set("Retry-After", "0") // so that the test does not wait
 				w.WriteHeader(p.Status)
