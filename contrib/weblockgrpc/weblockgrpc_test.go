@@ -83,7 +83,7 @@ func serve(t *testing.T, s service, locks []adaptertest.Lock, dial ...grpc.DialO
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
 
-	conn, err := grpc.NewClient("passthrough:///"+listener.Addr().String(), append(dial, grpc.WithTransportCredentials(insecure.NewCredentials()))...)
+	conn, err := grpc.Dial("passthrough:///"+listener.Addr().String(), append(dial, grpc.WithTransportCredentials(insecure.NewCredentials()))...)
 	redistest.Must(t, err)
 	t.Cleanup(func() { conn.Close() })
 	return pb.NewTestServiceClient(conn)

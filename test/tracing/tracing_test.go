@@ -1,4 +1,6 @@
-package weblockotel_test
+// Package tracing tests weblockotel with the OpenTelemetry SDK. It is a module of its own,
+// so that weblockotel requires only the API.
+package tracing
 
 import (
 	"context"
