@@ -19,6 +19,10 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # The oldest versions that we support lack what replaces these.
+      - linters: [staticcheck]
+        text: 'SA1019: .*(tint\.NewHandler|grpc\.Dial) is deprecated'
 formatters:
   enable:
     - gofmt

@@ -9,7 +9,10 @@ cd "$(dirname "$0")/.."
 
 version=v0.0.0-20261121134650-e1094eeca1b5
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/weblock/apidiff-$version
-[ -x "$tools/apidiff" ] || GOBIN=$tools go install "golang.org/x/exp/cmd/apidiff@$version"
+[ -x "$tools/apidiff" ] || GOBIN=$tools GOWORK=off go install -race=false "golang.org/x/exp/cmd/apidiff@$version"
+
+# The releases need newer versions than the tree's lowest. With the newest, all share what is compiled.
+export GOWORK=$PWD/test/newest/go.work
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -25,7 +28,7 @@ for release in 1 2; do
   packages=$(cd "$old" && echo weblocker weblocker/weblockertest middleware admin weblockotel contrib/*)
   for package in ${*:-$packages}; do
     [ -d "$old/$package" ] || [ ! -d "$package" ] || continue # it came in a later release
-    (cd "$old/$package" && "$tools/apidiff" -w "$work/api" .)
+    scripts/in-release.sh $release "$package" "$tools/apidiff" -w "$work/api" .
     # apidiff exits with 0 whatever differences it finds.
     breaks=$(cd "$package" && "$tools/apidiff" -incompatible "$work/api" .)
     if [ -z "$breaks" ]; then

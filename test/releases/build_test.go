@@ -69,9 +69,12 @@ func build(number string) (release, error) {
 	if err != nil {
 		return r, err
 	}
-	compile := exec.Command("go", "build", "-tags="+r.name, "-overlay="+overlay, "-buildvcs=false", "-ldflags=-s -w", "-o", r.program, "./test/releases/testdata")
-	compile.Dir, compile.Env = r.source, append(os.Environ(), "GOWORK=off")
-	if out, err := compile.CombinedOutput(); err != nil {
+	compile := exec.Command("bash", "../../scripts/in-release.sh", number, "weblocker",
+		"go", "build", "-tags="+r.name, "-overlay="+overlay, "-buildvcs=false", "-ldflags=-s -w", "-o", r.program, "../test/releases/testdata")
+	out, err = compile.CombinedOutput()
+	if err != nil && strings.Contains(string(out), "requires go >=") { // the releases need Go 1.26
+		return r, fmt.Errorf("%w: %s", errNoRelease, out)
+	} else if err != nil {
 		return r, fmt.Errorf("building the worker against %s: %w\n%s", r.name, err, out)
 	}
 	return r, nil
