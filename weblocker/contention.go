@@ -39,7 +39,7 @@ func (mon *monitored) Snapshot(names []string) []contention.KeySnapshot {
 func snapshotKey(table *locktable.Table, name string, now wire.Time) contention.KeySnapshot {
 	snap := contention.KeySnapshot{Name: name}
 	for waiter := range table.WaitersOf(name) {
-		w, since := waiter.Call().Caller.(*wait), waiter.Call().Since
+		w, since := waitOf(waiter), waiter.Call().Since
 		if !waiter.State().Waiting() {
 			snap.Holders = append(snap.Holders, contention.Holder{Count: w.count, Asked: since, Began: waiter.Hold().Began, Call: w})
 			continue
@@ -91,7 +91,7 @@ func (mon *monitored) WarnOfHotKey(warning hotkeys.Warning) {
 }
 
 // Location implements [contention.HoldingCall].
-func (w *wait) Location() string { return w.request.events.location() }
+func (w *wait) Location() string { return w.request.site.Location(w.request.ctx) }
 
 // ReportDeadlock implements [contention.WaitingCall]. The caller's own goroutine writes the log line.
 func (w *wait) ReportDeadlock(log bool) {

@@ -48,7 +48,10 @@ type core struct {
 	backgroundLog *backgroundLog
 	monitor       *contention.Monitor
 	operator      *operator
-	closed        atomic.Bool
+
+	closed             atomic.Bool
+	backgroundReleases atomic.Int32 // that are unanswered
+	contendedKeys      contendedKeys
 }
 
 // newCore makes the parts that need no store. start makes the rest.

@@ -2,6 +2,7 @@ package weblocker
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -77,8 +78,10 @@ func (d *driver) stepAndUnlock(in locktable.Input) {
 		d.idle = nil
 	}
 	d.mu.Unlock()
-	for _, r := range requests {
-		d.store.Send(r)
+	if len(requests) > 1 {
+		d.store.SendAll(slices.Clone(requests)) // a copy, so that the usual one request stays off the heap
+	} else if len(requests) == 1 {
+		d.store.Send(requests[0])
 	}
 	// Wake the new holders last. Go first runs the goroutine that was woken last, and a lock is unused until its holder runs.
 	for _, holder := range admitted {

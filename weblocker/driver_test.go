@@ -18,7 +18,7 @@ import (
 func TestSeveralKeysWithNoWaitNeverStartAgain(t *testing.T) {
 	simulated(t, func(w *world) {
 		p := w.process()
-		w.ok(p.RunWithLocks(w.Context(), []wl.Key{early, last}, nothing)) // loads the scripts
+		p.takeOneByOne()
 		before := len(p.seen(wl.EventAttempt))
 		p.link.OnRequest(func(args []string) faultlink.Fault {
 			if anyRequest(args) {
@@ -38,13 +38,14 @@ func TestSeveralKeysWithNoWaitNeverStartAgain(t *testing.T) {
 func TestSeveralKeysKeepTheirLimitWhenRedisHangs(t *testing.T) {
 	simulated(t, func(w *world) {
 		var p *process
-		p = w.process(wl.WithObserver(func(_ context.Context, e wl.Event) {
-			if e.Kind == wl.EventAcquired {
+		p = w.process(wl.WithObserver(func(ctx context.Context, e wl.Event) {
+			if e.Kind == wl.EventAcquired && ctx.Value(testKey{}) != nil {
 				p.link.Hang()
 			}
 		}))
-		start := time.Now()
-		w.refused(p.RunWithLocks(w.Context(), []wl.Key{early, last}, nothing, wl.WithMaxWait(200*time.Millisecond)), wl.ErrUnavailable)
+		p.takeOneByOne()
+		start, ctx := time.Now(), context.WithValue(w.Context(), testKey{}, 1)
+		w.refused(p.RunWithLocks(ctx, []wl.Key{early, last}, nothing, wl.WithMaxWait(200*time.Millisecond)), wl.ErrUnavailable)
 		w.took(start, 200*time.Millisecond, 200*time.Millisecond)
 		p.link.Resume()
 		w.emptied()

@@ -30,6 +30,8 @@ type hold struct {
 	mailbox *mailbox
 	count   uint64 // in its value
 	root    Lock
+	// earlierEvents are those of a reservation's attempt, to be reported before EventAcquired.
+	earlierEvents []timedEvent
 
 	mu          sync.Mutex // guards these, and the fields of its Locks that say so
 	stage       holdStage
@@ -51,6 +53,7 @@ const (
 	starting                    // it delivers EventAcquired, and any events that follow meanwhile
 	working                     // it runs the user's work, so the dispatcher delivers events
 	releasing                   // it waits for the store, and delivers the events afterwards
+	departed                    // it has left the release to the background, so the dispatcher delivers events
 )
 
 // begin returns the root Lock, or nil if the work must not start after all.
@@ -96,6 +99,7 @@ func (h *hold) reportAcquired() bool {
 		return false
 	}
 	h.stage = starting
+	r.events.recordAll(h.earlierEvents)
 	admitted := h.waiter.Hold().Admitted
 	h.recordLocked(EventAcquired, nil, admitted)
 	if r.contended {
@@ -153,6 +157,9 @@ func (h *hold) apply(effect *locktable.Effect, now wire.Time) {
 		default:
 			h.loseLocked(effect.Reason, record.Ended)
 		}
+		if h.stage == departed {
+			h.request.core.backgroundReleases.Add(-1)
+		}
 		h.mailbox.put(effect)
 		h.mailbox.wake()
 	}
@@ -176,7 +183,7 @@ func (h *hold) loseLocked(why locktable.Reason, at wire.Time) {
 func (h *hold) recordLocked(kind EventKind, err error, at wire.Time) {
 	r, record := h.request, h.waiter.Hold()
 	r.events.record(Event{Kind: kind, Err: err, Waited: r.waitedUntil(record.Admitted), Held: at.Sub(record.Began), Attempts: h.waiter.Attempts()}, at)
-	if h.stage == working {
+	if h.stage == working || h.stage == departed {
 		r.events.schedule()
 	}
 }
@@ -208,10 +215,36 @@ func (h *hold) release() error {
 	if h.ended == nil {
 		h.ended = ErrReleased
 	}
+	if in.Background = h.startBackgroundLocked(); in.Background {
+		h.stage = departed
+	}
 	h.mu.Unlock()
 	h.request.core.driver.step(in)
+	if in.Background {
+		if loss := h.waiter.Hold().Loss; loss != locktable.OK { // that was settled in the step, by the clock
+			return h.lossError(loss)
+		}
+		return nil
+	}
 	result := h.mailbox.await()
 	return h.releaseError(&result)
+}
+
+// maxBackgroundReleases are unanswered at a time. Past that, callers wait for their releases.
+const maxBackgroundReleases = 4096
+
+// startBackgroundLocked reports whether nobody is to wait for the release, and if so counts it. A
+// hold that has a hold token always waits, since its release decides what another process may do.
+func (h *hold) startBackgroundLocked() bool {
+	if !h.request.options.backgroundRelease || h.token.text != nil {
+		return false
+	}
+	count := &h.request.core.backgroundReleases
+	if count.Add(1) > maxBackgroundReleases {
+		count.Add(-1)
+		return false
+	}
+	return true
 }
 
 // workWasCutOff reports whether the caller ran out of time during its work. The end of a

@@ -37,6 +37,9 @@ func (k *Lock) init(h *hold, r *request, joined *Lock) {
 	}
 	k.hold, k.joined, k.users = h, joined, 1
 	k.scope = scope{Context: parent, lock: k, outer: r.outer}
+	if r.insideLock != nil {
+		k.scope.Context, k.scope.outer = r.insideLock.ctx, r.insideLock
+	}
 	k.ctx, k.cancel = context.WithCancelCause(&k.scope)
 	if detached || joined != nil {
 		k.follow(r.enclosing)
@@ -114,7 +117,8 @@ func (k *Lock) extend(ctx context.Context, ttl time.Duration) (time.Duration, er
 
 // Release lets go of the lock. It returns [ErrLockLost] if the lease had ended
 // first, and [ErrReleaseFailed] if Redis could not be told. It takes one command
-// timeout at most, whatever the state of the context. A second call returns nil.
+// timeout at most, whatever the state of the context, and with [WithBackgroundRelease]
+// does not wait for Redis at all. A second call returns nil.
 // While callers that re-entered the lock are still inside, it stays held for them.
 // On the nil lock of a failed Acquire it does nothing.
 func (k *Lock) Release(context.Context) (err error) {

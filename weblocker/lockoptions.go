@@ -27,8 +27,9 @@ func (opt LockOption) apply(s *lockerOptions) { s.defaults.apply([]LockOption{op
 
 // lockOptions are the options of one call.
 type lockOptions struct {
-	ttl     time.Duration
-	maxHold time.Duration
+	ttl               time.Duration
+	maxHold           time.Duration
+	backgroundRelease bool
 
 	maxWait        time.Duration
 	maxAttempts    int
@@ -98,6 +99,19 @@ func WithTTL(d time.Duration) LockOption {
 // then how long a crashed holder blocks the others. The default, 0, is off.
 func WithAutoRenew(maxHold time.Duration) LockOption {
 	return func(o *lockOptions) { o.maxHold = maxHold }
+}
+
+// WithBackgroundRelease saves a round trip, and gives up one report of a lost lock: if Redis
+// has forgotten the key, as in a failover, the call's error does not say so. The loss still shows
+// in logs, metrics and events. The error goes by the lease on this process's clock, and by any
+// loss that the process has already learnt of.
+//
+// The call returns as soon as its work ends. The release is sent at once, but nobody waits for
+// it, so another process may find the key taken for a moment. A later caller in this process is
+// not refused because of it, even with [WithNoWait]. [WebLocker.Close] waits for such releases.
+// While 4,096 are unanswered, callers wait for their own. So does a lock that has a hold token.
+func WithBackgroundRelease() LockOption {
+	return func(o *lockOptions) { o.backgroundRelease = true }
 }
 
 // The wait.

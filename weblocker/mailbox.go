@@ -37,12 +37,29 @@ func (mb *mailbox) wake() {
 	}
 }
 
-// await sleeps until there is a result.
-func (mb *mailbox) await() locktable.Effect {
-	for {
-		<-mb.signal
-		if result, ok := mb.take(); ok {
-			return result
-		}
+// sleep returns when the caller is woken, or false if done is closed first. done may be nil.
+func (mb *mailbox) sleep(done <-chan struct{}) bool {
+	if done == nil {
+		<-mb.signal // cheaper than a select
+		return true
 	}
+	select {
+	case <-mb.signal:
+		return true
+	case <-done:
+		return false
+	}
+}
+
+// awaitUnless sleeps until there is a result, or done is closed.
+func (mb *mailbox) awaitUnless(done <-chan struct{}) (result locktable.Effect, ok bool) {
+	for !ok && mb.sleep(done) {
+		result, ok = mb.take()
+	}
+	return result, ok
+}
+
+func (mb *mailbox) await() locktable.Effect {
+	result, _ := mb.awaitUnless(nil)
+	return result
 }

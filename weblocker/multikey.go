@@ -16,6 +16,9 @@ import (
 
 const (
 	maxKeys = 1000
+	// reservationsPerKey bounds the attempts that a call throws away when many of its keys
+	// are taken. After that many for each key, it takes the rest one by one.
+	reservationsPerKey = 3
 	// rollbackGrace is how long a refused call waits for the release of the keys that
 	// it had taken, so that on a healthy Redis they are free when it returns.
 	rollbackGrace = 25 * time.Millisecond
@@ -24,8 +27,9 @@ const (
 // RunWithLocks is [WebLocker.RunWithLock] for up to 1,000 keys, all or none.
 // Duplicates are merged and the keys are taken in one fixed order, so calls
 // that name them in different orders cannot deadlock. One wait limit covers
-// them all, and the first are kept alive until the last is taken. Losing or
-// releasing any cancels fn. With [WithNoWait] each key gets one attempt.
+// them all, and the first are kept alive until the last is taken. Keys that are
+// free are taken together, in one round trip. Losing or releasing any cancels fn.
+// With [WithNoWait] each key gets one attempt.
 // Use [WebLocker.Held] for each key's [Lock]. It refuses [WithTakeover].
 func (l *WebLocker) RunWithLocks(ctx context.Context, keys []Key, fn func(context.Context) error, opts ...LockOption) (err error) {
 	mk := multiKey{overall: newRequest(ctx, l.core, Key{}, locktable.Scoped, callsite.Caller(), l.optionsFor(opts))}
@@ -49,9 +53,10 @@ func (l *WebLocker) RunWithLocks(ctx context.Context, keys []Key, fn func(contex
 
 // A multiKey is a call for more than one key. It makes a request for each.
 type multiKey struct {
-	overall *request // has the call's context, options and deadline, and never joins a queue
-	targets []target
-	locks   []*Lock // taken so far
+	overall  *request // has the call's context, options and deadline, and never joins a queue
+	targets  []target
+	locks    []*Lock // taken so far
+	reserved int     // how many reservations it has made
 }
 
 // sortKeys checks the keys, and sorts them by their names in Redis. It leaves the
@@ -111,18 +116,76 @@ func (mk *multiKey) acquire() error {
 
 // takeEach takes each key on the context of the one before, so that losing any cancels the rest.
 func (mk *multiKey) takeEach() error {
-	r := mk.overall
-	ctx, parent := r.ctx, new(locktable.MultiKeyCall)
-	for _, t := range mk.targets {
-		next := newRequest(ctx, r.core, t.Key, locktable.MultiKey, r.site, r.options)
-		next.deadline, next.parent = r.deadline, parent
-		lock, err := next.acquire()
-		if err != nil {
+	parent := new(locktable.MultiKeyCall)
+	for len(mk.locks) < len(mk.targets) {
+		if err := mk.takeNext(parent); err != nil {
 			return err
 		}
-		mk.locks, ctx = append(mk.locks, lock), lock.ctx
 	}
 	return nil
+}
+
+// takeNext waits for the next key, and in the same round trip takes as many after it as are free.
+func (mk *multiKey) takeNext(parent *locktable.MultiKeyCall) error {
+	c, left := mk.overall.core, mk.targets[len(mk.locks):]
+	head := mk.newRequest(left[0], parent)
+	unconfirmed := mk.reserveAfter(left, parent)
+	head.reservations = unconfirmed
+	defer func() {
+		for _, rs := range unconfirmed {
+			rs.cancel()
+			rs.request.events.schedule() // if an observer has ended the goroutine
+		}
+	}()
+
+	lock, err := head.acquire()
+	if head.contended {
+		c.contendedKeys.add(head.name, c.clock.now())
+	}
+	if err != nil {
+		return err
+	}
+	mk.locks = append(mk.locks, lock)
+	for len(unconfirmed) > 0 {
+		if lock, err = unconfirmed[0].confirm(lock); lock == nil {
+			break
+		}
+		mk.locks, unconfirmed = append(mk.locks, lock), unconfirmed[1:]
+	}
+	return err
+}
+
+func (mk *multiKey) newRequest(t target, parent *locktable.MultiKeyCall) *request {
+	overall := mk.overall
+	ctx := overall.ctx
+	if len(mk.locks) > 0 {
+		ctx = mk.locks[len(mk.locks)-1].ctx
+	}
+	r := newRequest(ctx, overall.core, t.Key, locktable.MultiKey, overall.site, overall.options)
+	r.deadline, r.parent = overall.deadline, parent
+	return r
+}
+
+// reserveAfter returns reservations for the keys that follow the first of targets, as far as they may well be free.
+func (mk *multiKey) reserveAfter(targets []target, parent *locktable.MultiKeyCall) (reservations []*reservation) {
+	overall := mk.overall
+	c, outer := overall.core, innermost(overall.ctx)
+	if c.options.backend == inMemory || overall.options.invalid != nil { // memory has no round trips to save
+		return nil
+	}
+	for i, t := range targets {
+		mayNotBeFree := findHeld(outer, c, t.name) != nil || c.contendedKeys.has(t.name, c.clock.now())
+		if mayNotBeFree || mk.reserved >= reservationsPerKey*len(mk.targets) {
+			break
+		}
+		if i > 0 {
+			r := mk.newRequest(t, parent)
+			r.name, r.options = t.name, r.options.forNamespace(t.Namespace)
+			reservations = append(reservations, newReservation(r))
+			mk.reserved++
+		}
+	}
+	return reservations
 }
 
 // begin starts the holds proper: their TTL, automatic renewal and slow threshold count from now.

@@ -23,7 +23,14 @@ type wait struct {
 }
 
 func newWait(r *request) *wait {
-	w := &wait{request: r, count: r.count}
+	w := new(wait)
+	w.waiter.Init(w.init(r))
+	return w
+}
+
+// init prepares all of w but its waiter, and returns the call for that.
+func (w *wait) init(r *request) locktable.Call {
+	w.request, w.count = r, r.count
 	w.mailbox.signal = make(chan struct{}, 1)
 	w.hold.request, w.hold.waiter, w.hold.mailbox, w.hold.count = r, &w.waiter, &w.mailbox, r.count
 
@@ -43,8 +50,15 @@ func newWait(r *request) *wait {
 		w.hold.token = parseHoldToken(*r.resumes)
 		call.Resume = &locktable.HoldRef{Digest: w.hold.token.digest(), Fence: w.hold.token.fence, ParticipantID: c.signer.ParticipantID(r.count)}
 	}
-	w.waiter.Init(call)
-	return w
+	return call
+}
+
+// waitOf returns the wait, or the reservation's, that a waiter belongs to.
+func waitOf(waiter *locktable.Waiter) *wait {
+	if rs, ok := waiter.Call().Caller.(*reservation); ok {
+		return &rs.wait
+	}
+	return waiter.Call().Caller.(*wait)
 }
 
 func (w *wait) String() string { return w.waiter.Call().Value }
@@ -60,7 +74,7 @@ func (w *wait) run() (lock *Lock, err error) {
 			r.events.schedule()
 		}
 	}()
-	r.core.driver.step(locktable.Join{Waiter: &w.waiter})
+	w.join()
 	switch result, decided := w.sleep(); {
 	case decided && result.Kind == locktable.Refuse:
 		err = r.refuse(r.reasonForRefusal(&result), &result)
@@ -75,23 +89,28 @@ func (w *wait) run() (lock *Lock, err error) {
 	return lock, err
 }
 
+// join enters the table, together with the request's reservations the first time.
+func (w *wait) join() {
+	r := w.request
+	if len(r.reservations) == 0 {
+		r.core.driver.step(locktable.Join{Waiter: &w.waiter})
+		return
+	}
+	waiters := []*locktable.Waiter{&w.waiter}
+	for _, rs := range r.reservations {
+		waiters = append(waiters, &rs.waiter)
+	}
+	r.reservations = nil
+	r.core.driver.step(locktable.JoinAll{Waiters: waiters})
+}
+
 // sleep returns the table's Admit or Refuse, or false if the context ends first. Meanwhile it delivers the call's events.
 func (w *wait) sleep() (result locktable.Effect, decided bool) {
-	done := w.request.ctx.Done()
-	for !decided {
-		if done == nil {
-			<-w.mailbox.signal // cheaper than a select
-		} else {
-			select {
-			case <-w.mailbox.signal:
-			case <-done:
-				return result, false
-			}
-		}
+	for !decided && w.mailbox.sleep(w.request.ctx.Done()) {
 		result, decided = w.mailbox.take()
 		w.request.events.flush()
 	}
-	return result, true
+	return result, decided
 }
 
 // lapsed gives up a lock whose work must not start. It returns nil if the request may wait again.
@@ -140,11 +159,8 @@ func (w *wait) apply(effect *locktable.Effect, now wire.Time) {
 		w.hold.apply(effect, now)
 		w.mailbox.put(effect)
 		w.wake()
-	case locktable.Joined:
-		r.events.record(Event{Kind: EventQueued, Attempts: w.waiter.Attempts()}, now)
-		w.wakeForEvents()
-	case locktable.Attempted:
-		r.events.record(Event{Kind: EventAttempt, Err: attemptError(effect), Holder: effect.Holder, Waited: r.waitedUntil(now), Attempts: w.waiter.Attempts()}, now)
+	case locktable.Joined, locktable.Attempted:
+		r.events.record(w.waitEvent(effect, now), now)
 		w.wakeForEvents()
 	case locktable.TookOver:
 		victim := effect.Holder
@@ -155,6 +171,14 @@ func (w *wait) apply(effect *locktable.Effect, now wire.Time) {
 	default:
 		w.hold.apply(effect, now)
 	}
+}
+
+// waitEvent returns the event for a Joined or an Attempted.
+func (w *wait) waitEvent(effect *locktable.Effect, now wire.Time) Event {
+	if effect.Kind == locktable.Joined {
+		return Event{Kind: EventQueued, Attempts: w.waiter.Attempts()}
+	}
+	return Event{Kind: EventAttempt, Err: attemptError(effect), Holder: effect.Holder, Waited: w.request.waitedUntil(now), Attempts: w.waiter.Attempts()}
 }
 
 // wake implements effectTarget.

@@ -70,6 +70,18 @@ func (rp *reporter) record(ev Event, at wire.Time) {
 	}
 }
 
+// A timedEvent is an event that has been kept back, and when it happened.
+type timedEvent struct {
+	Event
+	at wire.Time
+}
+
+func (rp *reporter) recordAll(events []timedEvent) {
+	for _, ev := range events {
+		rp.record(ev.Event, ev.at)
+	}
+}
+
 // queueEvent is apart from record so that only an event that is wanted moves to the heap.
 func (rp *reporter) queueEvent(ev Event, at wire.Time) {
 	ev.Key, ev.Serial, ev.Time = rp.key, rp.serial, rp.clock.wallTime(at)
@@ -85,7 +97,11 @@ func (rp *reporter) hasQueued() bool { return rp.queue.Len() > 0 }
 func (rp *reporter) flush() { rp.dispatcher.Flush(&rp.queue) }
 
 // schedule has what is queued delivered on another goroutine.
-func (rp *reporter) schedule() { rp.dispatcher.Schedule(&rp.queue) }
+func (rp *reporter) schedule() {
+	if rp.hasQueued() { // one that has nothing may not have been through init
+		rp.dispatcher.Schedule(&rp.queue)
+	}
+}
 
 // location returns the file and line that asked for the lock.
 func (rp *reporter) location() string { return rp.site.Location(rp.ctx) }

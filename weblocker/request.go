@@ -41,9 +41,14 @@ type request struct {
 	recursive bool    // ctx itself holds this lock
 
 	// These are for its next wait.
-	value    string // what stands for it in the store
-	count    uint64 // the number in value
-	attempts int    // of its earlier waits
+	value        string         // what stands for it in the store
+	count        uint64         // the number in value
+	attempts     int            // of its earlier waits
+	reservations []*reservation // for later keys, to join the table with it
+
+	// insideLock is set when a reservation is confirmed. Its lock's context derives from
+	// this lock's, on the key before, which did not exist when ctx was chosen.
+	insideLock *Lock
 
 	events    reporter
 	contended bool                     // it has found the lock taken

@@ -18,8 +18,14 @@ import (
 
 // A lock on a free key takes one round trip to acquire and one to release. Anything
 // more is time that a request spent waiting for a batch of other callers' requests.
-func TestFreeKeysCostTwoRoundTrips(t *testing.T) {
-	const maxMedian, maxP99 = 2.05, 2.3
+func TestFreeKeysCostTwoRoundTrips(t *testing.T) { testCostOfFreeKeys(t, 2) }
+
+func TestFreeKeysCostOneRoundTripWithBackgroundRelease(t *testing.T) {
+	testCostOfFreeKeys(t, 1, wl.WithBackgroundRelease())
+}
+
+func testCostOfFreeKeys(t *testing.T, roundTrips float64, opts ...wl.Option) {
+	maxMedian, maxP99 := roundTrips+0.05, roundTrips+0.3
 	for _, row := range []struct {
 		roundTrip time.Duration
 		perSecond int
@@ -28,7 +34,7 @@ func TestFreeKeysCostTwoRoundTrips(t *testing.T) {
 			simulated(t, func(w *world) {
 				const twoCorePool = 20 // go-redis's default on two cores
 				p := w.processWith(func(o *redis.Options) { o.PoolSize, o.PipelinePoolSize = twoCorePool, 0 },
-					wl.WithLogger(slog.New(slog.DiscardHandler)))
+					append(opts, wl.WithLogger(slog.New(slog.DiscardHandler)))...)
 				p.link.SetDelay(row.roundTrip / 2)
 				random := rand.New(rand.NewPCG(1, 2))
 
@@ -38,8 +44,8 @@ func TestFreeKeysCostTwoRoundTrips(t *testing.T) {
 				median := float64(costs[len(costs)/2]) / float64(row.roundTrip)
 				p99 := float64(costs[len(costs)*99/100]) / float64(row.roundTrip)
 				w.Logf("%.2f round trips at the median, and %.2f at p99", median, p99)
-				if median < 2 || median > maxMedian || p99 > maxP99 {
-					w.Errorf("want from 2 to %v, and at most %v", maxMedian, maxP99)
+				if median < roundTrips || median > maxMedian || p99 > maxP99 {
+					w.Errorf("want from %v to %v, and at most %v", roundTrips, maxMedian, maxP99)
 				}
 			})
 		})

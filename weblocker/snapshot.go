@@ -38,7 +38,7 @@ func (l *WebLocker) Snapshot() []QueueInfo {
 		if h.TTL = e.validity; h.TTL == 0 {
 			q.Waiters = append(q.Waiters, Waiter{Caller: h.Caller, Waited: e.elapsed})
 		} else {
-			q.Holders = append(q.Holders, LocalHolder{Holder: h, Held: e.elapsed, Slow: e.slow, Place: e.request.events.location()})
+			q.Holders = append(q.Holders, LocalHolder{Holder: h, Held: e.elapsed, Slow: e.slow, Place: e.request.site.Location(e.request.ctx)})
 		}
 	}
 	for _, q := range queues {
@@ -61,7 +61,7 @@ func copyWaiters(d *driver) (copies []waiterCopy) {
 	d.read(func(table *locktable.Table, now wire.Time) {
 		for w := range table.Waiters() {
 			call, h := w.Call(), w.Hold()
-			e := waiterCopy{request: call.Caller.(*wait).request, value: call.Value, validity: w.Validity(now), elapsed: now.Sub(call.Since)}
+			e := waiterCopy{request: waitOf(w).request, value: call.Value, validity: w.Validity(now), elapsed: now.Sub(call.Since)}
 			if e.validity > 0 {
 				e.value, e.elapsed = h.Value, now.Sub(h.Began)
 				e.slow = call.Options.Slow > 0 && e.elapsed >= call.Options.Slow && call.Usage != locktable.MultiKey

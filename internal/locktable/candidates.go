@@ -152,6 +152,7 @@ func (t *Table) queueRequestEnded(k *key, p *pendingRequest, o *wire.Outcome) {
 	switch {
 	case o.Fault != wire.NoFault:
 		t.reportAttempt(p, w, Unavailable, pl.fault, "")
+		t.stopPipelines(k)
 		t.queueRequestFailed(k, p, w, o.Fault)
 	case k.firstWaiterRefused(p, o):
 		if first := k.queue.first; first.state != Blocked {
@@ -165,7 +166,7 @@ func (t *Table) queueRequestEnded(k *key, p *pendingRequest, o *wire.Outcome) {
 		if ticketMissing || ownerChanged {
 			t.pollNow(k)
 		}
-		t.refuseNoWaiters(k)
+		t.queueBlocked(k)
 	default: // the queue has changed since the request left
 		result := Locked
 		if w != nil && w.state == Confirming {

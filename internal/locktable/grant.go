@@ -64,6 +64,10 @@ func (t *Table) receiveGrant(name string, g wire.Grant, o *wire.Outcome) grantSt
 	if e.state != maybeStored {
 		return unwanted
 	}
+	if w.cutFromPipeline() {
+		t.refuse(w, Cancelled, nil)
+		return unwanted
+	}
 	status := t.checkGrant(w, g)
 	switch {
 	case status == usable:
@@ -179,7 +183,7 @@ func (t *Table) admit(w *Waiter, value string) {
 		t.pollNowIfWaiting(k)
 	}
 	if w.options().exclusive() {
-		t.refuseNoWaiters(k)
+		t.queueBlocked(k)
 	}
 }
 

@@ -14,6 +14,11 @@ type (
 	// Join adds a new waiter, which queues or resumes a hold. It ends in Admit or Refuse.
 	Join struct{ Waiter *Waiter }
 
+	// JoinAll is Join for waiters of one MultiKeyCall, in the order of their keys. All but the
+	// first must have a MaxWait of 0. Each ends in Admit or Refuse. One that was admitted is
+	// refused after all, as Cancelled, if an earlier one turns out to have to wait.
+	JoinAll struct{ Waiters []*Waiter }
+
 	// Lend gives an exclusive holder's hold a hold token, unless it has one, and keeps
 	// the key taken for Park from now. It sends nothing: Extend or Release follows.
 	Lend struct {
@@ -37,6 +42,8 @@ type (
 		CutOff bool
 		// KeepParking leaves the parkings that a participant found when it resumed. Otherwise they end.
 		KeepParking bool
+		// Background says that the caller does not wait for the Finish.
+		Background bool
 	}
 
 	// Extend makes a holder's lease last at least TTL, or with 0 only asks whether it
@@ -83,6 +90,7 @@ type (
 )
 
 func (Join) input()       {}
+func (JoinAll) input()    {}
 func (Lend) input()       {}
 func (Cancel) input()     {}
 func (Begin) input()      {}

@@ -19,6 +19,8 @@ type key struct {
 	dueCleanups []*entry // orphans to release at the end of this step
 	timer       timer    // for its next poll or skip
 	changed     bool     // it is in Table.changedKeys
+
+	backgroundReleases backgroundReleases
 }
 
 func (k *key) exclusiveHolder() *Waiter {

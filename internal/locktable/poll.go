@@ -72,6 +72,9 @@ func (t *Table) nextPoll(k *key) Time {
 	if w := k.queue.first; w != nil && w.state == TakingOver {
 		return Never
 	}
+	if w := k.queue.first; w != nil && k.backgroundReleases.mayRefuse(w) {
+		return Never
+	}
 	switch k.pollPhase() {
 	case awaitingReply:
 		return Never
@@ -113,7 +116,8 @@ func (t *Table) poll(k *key) {
 		return
 	}
 	firstContact := k.poller.contact == notAsked && len(r.Candidates) == 1 && r.Candidates[0].Flags.Has(wire.FullLease)
-	r.LikelyFree = firstContact && first.options().servedBySetNX()
+	// A SET NX that fails takes a second round trip to enqueue, which a pipeline's later keys would be held for.
+	r.LikelyFree = firstContact && first.options().servedBySetNX() && !first.pipelineContinues()
 	t.send(p, k.shard)
 }
 

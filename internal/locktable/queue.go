@@ -11,6 +11,8 @@ type waitQueue struct {
 	nonReaders int // waiters whose mode is not shared
 	// needVictim has the waiters with the takeover option that have not seen a holder yet.
 	needVictim []*Waiter
+	// pipelineHeads has the waiters that are first in a pipeline, until the queue is known to be blocked.
+	pipelineHeads []*Waiter
 }
 
 // total counts the waiters, the skipped ones too.
@@ -26,8 +28,12 @@ func (q *waitQueue) add(w *Waiter) {
 func (q *waitQueue) drop(w *Waiter) {
 	q.listOf(w).remove(w)
 	q.count(w, -1)
+	isW := func(other *Waiter) bool { return other == w }
 	if w.options().Takeover {
-		q.needVictim = slices.DeleteFunc(q.needVictim, func(other *Waiter) bool { return other == w })
+		q.needVictim = slices.DeleteFunc(q.needVictim, isW)
+	}
+	if w.pipeline != nil {
+		q.pipelineHeads = slices.DeleteFunc(q.pipelineHeads, isW)
 	}
 }
 

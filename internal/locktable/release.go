@@ -4,24 +4,29 @@ import "github.com/weblock/weblock/internal/wire"
 
 // This file is how a holder lets go, and how it learns whether it held to the end.
 
-func (t *Table) release(w *Waiter, cutOff bool) {
+func (t *Table) release(in Release) {
+	w := in.Waiter
 	e, k := w.entry, w.key
 	switch {
 	case t.checkLease(w):
 		if held := t.now.Sub(w.hold.Began); w.call.Usage != MultiKey {
 			t.holdTimes.record(w.call.Namespace, held)
-			k.overload.recordHold(w, held, cutOff, t.now)
+			k.overload.recordHold(w, held, in.CutOff, t.now)
 		}
 		t.endHold(w, Releasing)
 		e.releasers.pushBack(w)
-		if !t.relay(k, e, w) {
-			t.sendRelease(e, w.minHoldEnd())
+		if t.relay(k, e, w) {
+			return
 		}
 	case w.state == Lost:
 		t.setState(w, Releasing)
 		t.restoreEntry(e, w.call.Key)
 		e.releasers.pushBack(w)
-		t.sendRelease(e, w.minHoldEnd())
+	default:
+		return
+	}
+	if p := t.sendRelease(e, w.minHoldEnd()); in.Background {
+		e.key.backgroundReleases = append(e.key.backgroundReleases, p)
 	}
 }
 
@@ -43,7 +48,10 @@ func (t *Table) abandon(w *Waiter) {
 		t.restoreEntry(e, w.call.Key)
 	}
 	t.emit(Effect{Kind: Refuse, Waiter: w, Reason: Cancelled, Queued: e.key.queue.total()})
-	t.sendRelease(e, 0)
+	// The caller does not wait for this release either.
+	p := t.sendRelease(e, 0)
+	e.key.backgroundReleases = append(e.key.backgroundReleases, p)
+	t.stopPipelineAt(w)
 }
 
 // restoreEntry brings a lost holder's entry back into the table, so that it can be released.
@@ -61,7 +69,7 @@ func (t *Table) restoreEntry(e *entry, name string) {
 }
 
 // sendRelease frees the key. It never waits for another request.
-func (t *Table) sendRelease(e *entry, minHoldEnd Time) {
+func (t *Table) sendRelease(e *entry, minHoldEnd Time) *pendingRequest {
 	k := e.key
 	t.markChanged(k)
 	t.setEntryState(e, releasing)
@@ -75,6 +83,7 @@ func (t *Table) sendRelease(e *entry, minHoldEnd Time) {
 		t.pausePollsFor(k, p)
 	}
 	t.send(p, k.shard)
+	return p
 }
 
 // releaseCarriesQueue reports whether the release of e is to list the key's candidates. The
@@ -102,6 +111,10 @@ func (t *Table) newRelease(why purpose, e *entry) *pendingRequest {
 // is then gone, unless the release must be repeated.
 func (t *Table) releaseEnded(p *pendingRequest, o *wire.Outcome) {
 	e := p.entry
+	if p.purpose == forRelease {
+		e.key.backgroundReleases.remove(p)
+		t.markChanged(e.key)
+	}
 	switch {
 	case e.participant != nil:
 		t.finishParticipant(p, o)

@@ -61,6 +61,8 @@ func (t *Table) Step(now Time, in Input, out *Effects) {
 	switch in := in.(type) {
 	case Join:
 		t.join(in.Waiter)
+	case JoinAll:
+		t.joinAll(in.Waiters)
 	case Lend:
 		t.lend(in.Waiter, in.Digest, in.Park)
 	case Cancel:
@@ -69,7 +71,7 @@ func (t *Table) Step(now Time, in Input, out *Effects) {
 		t.begin(in.Waiter)
 	case Release:
 		t.prepareToLeaveHold(in.Waiter, in.KeepParking)
-		t.release(in.Waiter, in.CutOff)
+		t.release(in)
 	case Extend:
 		t.extend(in.Waiter, in.TTL, in.ID)
 	case RenewUntil:

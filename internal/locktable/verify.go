@@ -98,8 +98,11 @@ func (v *verifier) key(k *key) {
 	v.check(!k.changed && len(k.dueCleanups) == 0, "%s is left without an update", k.name)
 	v.check(k.poller.pending == nil || v.pending[k.poller.pending.request.ID] == k.poller.pending, "%s awaits a request that has ended", k.name)
 	v.check(k.queue.skipped.len == 0 || k.queue.len > 0, "%s skips waiters for nobody", k.name)
-	if k.pollPhase() == backoff && k.queue.first.state != TakingOver {
+	if k.pollPhase() == backoff && k.queue.first.state != TakingOver && !k.backgroundReleases.mayRefuse(k.queue.first) {
 		v.check(k.timer.due() != Never, "%s has waiters and will never poll", k.name)
+	}
+	for _, p := range k.backgroundReleases {
+		v.check(v.pending[p.request.ID] == p, "%s counts a background release that has ended", k.name)
 	}
 	v.queue(k)
 	for h := range k.holders.all() {
@@ -121,6 +124,7 @@ func (v *verifier) queue(k *key) {
 				nonReaders++
 			}
 			v.check(w.state.Waiting() && (w.state == Skipped) == (l == &k.queue.skipped) && w.key == k, "%v is in the wrong list of %s, being %v", w.call.Caller, k.name, w.state)
+			v.check(w.state != Blocked || !w.pipelineContinues(), "%v waits while it may hold a later key", w.call.Caller)
 			v.check(w.state == TakingOver || w.timer.due() <= w.call.Deadline, "%v could miss its deadline", w.call.Caller)
 		}
 	}

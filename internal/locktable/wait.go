@@ -20,7 +20,7 @@ func (t *Table) join(w *Waiter) {
 		t.emitRefusal(k, w, reason, err)
 		return
 	}
-	w.key = k
+	w.key, w.lastSentBeforeJoin = k, t.lastSentAt
 	t.timers.set(&w.timer, t.nextWaitCheck(w))
 	if w.call.Resume != nil {
 		t.startResume(w)
@@ -29,6 +29,7 @@ func (t *Table) join(w *Waiter) {
 	joined := Effect{Kind: Joined, Waiter: w}
 	if k.mustWait(w) {
 		joined.Reason = Locked
+		t.stopPipelineAt(w)
 	}
 	t.setState(w, Queued)
 	t.enqueue(w)
@@ -200,11 +201,13 @@ func (t *Table) emitRefusal(k *key, w *Waiter, reason Reason, err error) {
 		refusal.Holder, refusal.Queued = k.poller.holder, k.queue.total()
 	}
 	t.emit(refusal)
+	t.stopPipelineAt(w)
 }
 
-// refuseNoWaiters refuses those who asked not to wait, once the queue is known to be blocked.
-// It spares any that is Confirming, since that one may have the lock.
-func (t *Table) refuseNoWaiters(k *key) {
+// queueBlocked ends what depends on getting the lock at once: the pipelines, and the waits of those
+// who asked not to wait. It spares a waiter that is Confirming, since that one may have the lock.
+func (t *Table) queueBlocked(k *key) {
+	t.stopPipelines(k)
 	for w, left := k.queue.first, k.queue.noWaiters; left > 0; {
 		next := w.next
 		if w.options().noWait() {

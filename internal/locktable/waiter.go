@@ -83,6 +83,7 @@ type Waiter struct {
 	// lastSentBeforeState is the send time of the table's last request before the
 	// state last changed. See changedSince.
 	lastSentBeforeState Time
+	lastSentBeforeJoin  Time // likewise, from when it joined
 
 	key        *key   // while it waits or holds
 	entry      *entry // from when it is first a candidate
@@ -90,6 +91,9 @@ type Waiter struct {
 	// timer is for its deadline while it waits, and its slow threshold while it holds. While
 	// it is Releasing the timer is set only if it waits for more than one request.
 	timer timer
+
+	pipeline      *pipeline // nil unless it joined with JoinAll
+	pipelineIndex int
 
 	attempts int
 	victim   string // the holder that a takeover may evict

@@ -13,6 +13,8 @@ type Store interface {
 	// Send starts a request, and never waits for the network. Its Outcome goes to
 	// the Sink, perhaps before Send has returned.
 	Send(r *Request)
+	// SendAll is Send for requests that should share a round trip.
+	SendAll(requests []*Request)
 	// Shard names the server that has key now, or is "" if there is only one.
 	Shard(key string) string
 	// Explain adds the likely cause to an error of key's server, if the store knows one.

@@ -52,6 +52,7 @@ const (
 	takeover         name = "WithTakeover"
 	relay            name = "WithRelay"
 	autoRenew        name = "WithAutoRenew"
+	background       name = "WithBackgroundRelease"
 	noWait           name = "WithNoWait"
 	briefWait        name = "WithMaxWait(brief)"
 	endlessWait      name = "WithMaxWait(Forever)"
@@ -161,6 +162,7 @@ var features = []*feature{
 			}
 		},
 		option: func(c *call) weblocker.LockOption { return weblocker.WithAutoRenew(c.maxHold) }},
+	{name: background, odds: 0.35, option: always(weblocker.WithBackgroundRelease())},
 	{name: noWait, group: "wait", odds: 0.25, draw: func(_ dice, c *call) { c.wait = 0 }},
 	{name: briefWait, group: "wait", odds: 0.25, draw: func(d dice, c *call) { c.wait = d.between(time.Microsecond, 20*ms) }},
 	{name: endlessWait, group: "wait", odds: 0.25, draw: func(_ dice, c *call) { c.wait, c.cancelAfter = weblocker.Forever, 15*time.Second }},

@@ -6,7 +6,7 @@ func inDriver(name, file, old, edited string, caughtBy ...test) bug {
 
 func api(name string) test { return test{"./weblocker", name} }
 
-// driverBugs each take out a rule about the time between a grant and the work.
+// driverBugs each take out a rule of the driver, or one of the table that only the API shows.
 var driverBugs = []bug{
 	inDriver("several keys start though an earlier one was lost", "multikey", "case err == nil && lost < 0:", "case err == nil:",
 		api("TestSeveralKeysDoNotStartIfAnEarlierOneWasLostWhileTheLastWasTaken")),
@@ -14,4 +14,7 @@ var driverBugs = []bug{
 		api("TestObserverThatOutlastsTheLeaseSendsTheCallBackToTheQueue")),
 	inTable("a hung call keeps its earlier keys", "lease", "if parent.queued > 0 {", "if true {", api("TestLockLapsesWhileUserCodeHangsBeforeTheWork")),
 	inTable("a relay passes on a long lease", "relay", " && chain.longestTTL <= opts.TTL", "", api("TestRelayPassesOnNoLeaseLongerThanTheSuccessorsTTL")),
+	inTable("a call waits while it holds a later key", "pipeline", "if !w.pipelineContinues() {", "if true {", api("TestLaterKeysAreFreedWhileAnObserverHangs")),
+	inTable("a background release refuses its own process", "background", "!bothReaders {", "!bothReaders && false {",
+		api("TestBackgroundReleaseRefusesNoLaterCallerInItsProcess")),
 }

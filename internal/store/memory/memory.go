@@ -60,6 +60,13 @@ func (s *Store) apply(r *wire.Request) wire.Outcome {
 // Send implements wire.Store.
 func (s *Store) Send(r *wire.Request) { s.cfg.Sink.Outcome(s.apply(r)) }
 
+// SendAll implements wire.Store.
+func (s *Store) SendAll(requests []*wire.Request) {
+	for _, r := range requests {
+		s.Send(r)
+	}
+}
+
 // Evict implements wire.Store.
 func (s *Store) Evict(_ context.Context, key, value string) (bool, error) {
 	return s.apply(&wire.Request{Verb: wire.Evict, Key: key, Value: value}).Held, nil

@@ -70,6 +70,13 @@ func New(clients []redis.UniversalClient, cfg wire.StoreConfig) *Quorum {
 // Send implements wire.Store.
 func (q *Quorum) Send(r *wire.Request) { q.step(func() { q.coordinator.request(r) }) }
 
+// SendAll implements wire.Store.
+func (q *Quorum) SendAll(requests []*wire.Request) {
+	for _, r := range requests {
+		q.Send(r)
+	}
+}
+
 // Ping implements wire.Store.
 func (q *Quorum) Ping(ctx context.Context) error {
 	probe := &wire.Request{Verb: wire.Probe, Priority: wire.Normal, Key: q.cfg.Prefix}

@@ -49,10 +49,12 @@ func (s *Server) firstForm(r *wire.Request) form {
 	return asScript
 }
 
-func (e *exchange) sendAs(f form) {
+func (e *exchange) sendAs(f form) { e.server.transport.Submit(e.prepare(f)) }
+
+func (e *exchange) prepare(f form) *batch.Call {
 	e.form = f
 	e.call.Route = batch.Route{Priority: e.request.Priority, Replicated: f != asQueueCheck && needsReplicas(e.request)}
-	e.server.transport.Submit(&e.call)
+	return &e.call
 }
 
 // needsReplicas reports whether work may start or go on because of the request.

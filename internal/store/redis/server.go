@@ -35,6 +35,15 @@ func New(client redis.UniversalClient, cfg wire.StoreConfig) *Server {
 // Send implements wire.Store.
 func (s *Server) Send(r *wire.Request) { s.newExchange(r, nil).sendAs(s.firstForm(r)) }
 
+// SendAll implements wire.Store.
+func (s *Server) SendAll(requests []*wire.Request) {
+	calls := make([]*batch.Call, len(requests))
+	for i, r := range requests {
+		calls[i] = s.newExchange(r, nil).prepare(s.firstForm(r))
+	}
+	s.transport.SubmitAll(calls)
+}
+
 // Start is Send with the outcome going to done instead of the sink.
 func (s *Server) Start(r *wire.Request, done func(wire.Outcome)) {
 	s.newExchange(r, done).sendAs(s.firstForm(r))

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weblock/weblock/internal/testkit/faultlink"
 	"github.com/weblock/weblock/internal/testkit/redistest"
 	"github.com/weblock/weblock/middleware"
 	"github.com/weblock/weblock/weblocker"
@@ -78,6 +79,7 @@ func Run(t *testing.T, adapter Adapter) {
 		"same lock twice":    suite.sameLockTwice,
 		"route":              suite.route,
 		"fail open":          suite.failOpen,
+		"background release": suite.backgroundRelease,
 	} {
 		t.Run(name, func(t *testing.T) { test(suite{t, adapter, NewLocker(t, weblocker.WithMaxWaiters(1))}) })
 	}
@@ -239,4 +241,25 @@ func (s suite) route() {
 func (s suite) failOpen() {
 	s.locker.StopRedis()
 	s.want(s.serve(func(call Call) { call.Reply("saved") }, noWait, middleware.WithFailOpen()), "7", saved)
+}
+
+// backgroundRelease has Redis hang from the end of the work until the client has its answer.
+func (s suite) backgroundRelease() {
+	redistest.Each(s.T, func(t *testing.T, addr string) {
+		link, err := faultlink.Proxy(addr)
+		redistest.Must(t, err)
+		t.Cleanup(link.Close)
+		locker, err := weblocker.New(redistest.Client(t, link.Addr()), quiet, weblocker.WithCommandTimeout(time.Hour))
+		redistest.Must(t, err)
+		t.Cleanup(func() { _ = locker.Close(context.Background()) })
+		defer link.Resume()
+
+		lock := middleware.Lock(locker, Namespace, s.Key, middleware.WithLockOptions(weblocker.WithBackgroundRelease()))
+		client := s.Serve(t, func(call Call) { link.Hang(); call.Reply("saved") }, lock)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		if got := client(ctx, "7"); got != saved {
+			t.Errorf("got %+v, want %+v", got, saved)
+		}
+	})
 }

@@ -36,13 +36,13 @@ type lane struct {
 }
 
 // enqueue reports false if the lane is full.
-func (l *lane) enqueue(c *Call) bool {
+func (l *lane) enqueue(calls []*Call) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.queue) >= maxQueued {
+	if len(l.queue)+len(calls) > maxQueued {
 		return false
 	}
-	l.queue = append(l.queue, c)
+	l.queue = append(l.queue, calls...)
 	l.ensureProgressLocked()
 	return true
 }

@@ -93,19 +93,46 @@ func (t *Transport) isClosed() bool {
 }
 
 // Submit sends c without waiting. c may be submitted again once it is done.
-func (t *Transport) Submit(c *Call) {
+func (t *Transport) Submit(c *Call) { t.enqueue(t.route(c), c) }
+
+// SubmitAll is Submit for calls that should share a round trip. Submitted one by one, the first
+// would leave at once in batches of their own, and the rest would wait for those to be answered.
+func (t *Transport) SubmitAll(calls []*Call) {
+	byLane := make(map[*lane][]*Call)
+	var order []*lane
+	for _, c := range calls {
+		l := t.route(c)
+		if byLane[l] == nil {
+			order = append(order, l)
+		}
+		byLane[l] = append(byLane[l], c)
+	}
+	for _, l := range order {
+		t.enqueue(l, byLane[l]...)
+	}
+}
+
+// route prepares c to be sent, and returns its lane.
+func (t *Transport) route(c *Call) *lane {
 	c.expires, c.Fault = time.Now().Add(t.cfg.Timeout), nil
 	c.Route.Replicated = c.Route.Replicated && t.cfg.Acks > 0
 	all := t.lanes
 	if t.cluster != nil {
 		all = t.cluster.lanesFor(t, c.Key)
 	}
-	t.inFlight.Add(1)
-	if !all.of(c.Route).enqueue(c) {
+	return all.of(c.Route)
+}
+
+func (t *Transport) enqueue(l *lane, calls ...*Call) {
+	t.inFlight.Add(int64(len(calls)))
+	if l.enqueue(calls) {
+		return
+	}
+	for _, c := range calls {
 		c.Fault = errBacklog
 		c.Owner.Done(c)
-		t.callsEnded(1)
 	}
+	t.callsEnded(len(calls))
 }
 
 // Do sends a call that has no owner, and waits for it until ctx ends or the

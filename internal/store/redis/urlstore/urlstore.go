@@ -107,6 +107,17 @@ func (s *Store) Send(r *wire.Request) {
 	}
 }
 
+// SendAll implements wire.Store.
+func (s *Store) SendAll(requests []*wire.Request) {
+	if store := s.real.Load(); store != nil {
+		(*store).SendAll(requests)
+		return
+	}
+	for _, r := range requests {
+		s.Send(r)
+	}
+}
+
 func (s *Store) sendHeld() {
 	store, err := s.contact(context.Background())
 	s.mu.Lock()
