@@ -179,3 +179,21 @@ func TestFigures(t *testing.T) {
 		t.Errorf("the medians are %+v", m)
 	}
 }
+
+func TestTimeAddedIsComparedWithTheBestLibrary(t *testing.T) {
+	got := table{scenario: freeNear, rows: []row{
+		{contender{name: "weblock", kind: ours}, figures{p50: time.Millisecond}},
+		{contender{name: "slow", kind: library}, figures{p50: 4 * time.Millisecond}},
+		{contender{name: "quick", kind: library}, figures{p50: 2 * time.Millisecond}},
+		{contender{name: "baseline", kind: baseline}, figures{p50: 1}},
+	}}.grid()
+	if ratio := got[1][3]; ratio != "0.50×" {
+		t.Errorf("the ratio is %s in %v", ratio, got)
+	}
+}
+
+func TestEachRequestForAFreeKeyHasItsOwn(t *testing.T) {
+	// Requests that shared a key would overlap, since this contender does not lock.
+	_, err := briefRace(t, "none", freeNear.load)
+	must(t, err)
+}

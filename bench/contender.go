@@ -49,6 +49,7 @@ type contender struct {
 var contenders = []contender{
 	weblock("weblock", "defaults, with metrics on and a wait limit that is never reached"),
 	weblock("weblock-relay", "the same, with `WithRelay(100*time.Millisecond)`", weblocker.WithRelay(100*time.Millisecond)),
+	weblock("weblock-background", "the same as weblock, with `WithBackgroundRelease()`", weblocker.WithBackgroundRelease()),
 	{name: "redsync", open: openRedsync, kind: library, settings: "its default retry delay of 50 to 250 ms, with unlimited tries"},
 	{name: "redislock", open: openRedislock, kind: library, settings: "a retry every millisecond"},
 	{

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,9 +14,10 @@ import (
 // report is the outcome of a run in which no holds overlapped.
 type report struct {
 	config
-	server string
-	tables []table
-	web    [][]string // nil unless that scenario ran
+	server    string
+	addedTime []table
+	tables    []table
+	web       [][]string // nil unless that scenario ran
 }
 
 // table is the outcome of one scenario.
@@ -38,7 +40,7 @@ func (r report) markdown() string {
 		fmt.Fprintf(&b, "- %s: %s.\n", c.name, c.settings)
 	}
 	fmt.Fprintf(&b, "\nEvery lease is %v, and go-redis may open a connection for each caller. A wait cut off by the end of a round counts.\n", lease)
-	for _, t := range r.tables {
+	for _, t := range slices.Concat(r.addedTime, r.tables) {
 		fmt.Fprintf(&b, "\n### %s\n\nAn idle PING took %s.\n\n", t.title, grid.Time(t.measuredTrip))
 		grid.Write(&b, t.grid())
 	}
@@ -74,6 +76,9 @@ func (r report) conditions() string {
 }
 
 func (t table) grid() [][]string {
+	if t.measuresAddedTime() {
+		return t.addedTimeGrid()
+	}
 	lines := [][]string{{"Lock", "Locks/s", "p50 wait", "p99 wait", "Worst wait", "Redis CPU a lock"}}
 	if t.Processes > 1 {
 		lines[0] = append(lines[0], "Mean hold", "From another process")

@@ -36,7 +36,11 @@ func raceAll(ctx context.Context, cfg config, progress io.Writer) (report, error
 		if err != nil {
 			return report{}, fmt.Errorf("%s: %w", s.name, err)
 		}
-		rep.tables = append(rep.tables, table)
+		if s.measuresAddedTime() {
+			rep.addedTime = append(rep.addedTime, table)
+		} else {
+			rep.tables = append(rep.tables, table)
+		}
 	}
 	return rep, nil
 }
@@ -67,8 +71,8 @@ func raceScenario(ctx context.Context, cfg config, server *redistest.Server, s s
 			if err != nil {
 				return table{}, fmt.Errorf("%s: %w", j.Contender, err)
 			}
-			fmt.Fprintf(progress, "%-9s round %d  %-13s %8s locks/s, worst wait %s\n",
-				s.name, round+1, j.Contender, grid.Count(f.rate), grid.Time(f.worst))
+			fmt.Fprintf(progress, "%-9s round %d  %-18s %8s locks/s, median wait %s, worst %s\n",
+				s.name, round+1, j.Contender, grid.Count(f.rate), grid.Time(f.p50), grid.Time(f.worst))
 			rounds[i] = append(rounds[i], f)
 		}
 	}

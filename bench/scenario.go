@@ -7,7 +7,7 @@ import "time"
 type load struct {
 	Processes int
 	Callers   int  // in each process
-	OwnKeys   bool // each caller has a key to itself; otherwise all share one
+	OwnKeys   bool // each caller or request has a key to itself; otherwise callers share one, and requests choose by popularity
 	Work      time.Duration
 	Arrivals  int // if set, requests come at this rate a second instead, and Callers only sizes the pool
 }
@@ -39,6 +39,8 @@ var (
 )
 
 var scenarios = []scenario{
+	freeNear,
+	freeFar,
 	{name: "single", title: "One caller", load: load{Processes: 1, Callers: 1}},
 	{name: "spread", title: "256 callers, each on its own key", load: load{Processes: 1, Callers: 256, OwnKeys: true}},
 	{name: "hot", title: "64 callers, one key, one process, no work", load: load{Processes: 1, Callers: 64}},

@@ -63,10 +63,12 @@ func (w *worker) serve() (tally, error) {
 	mux := http.NewServeMux()
 	mux.Handle("/{id}", w.guard(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		key, _ := strconv.Atoi(r.PathValue("id"))
-		clock := clocks.Get().(*faultlink.Clock)
-		defer clocks.Put(clock)
 		overlap, _ := w.board[key].enter(int32(w.Process))
-		clock.SleepUntil(context.Background(), time.Now().Add(w.Load.Work))
+		if w.Load.Work > 0 {
+			clock := clocks.Get().(*faultlink.Clock)
+			clock.SleepUntil(context.Background(), time.Now().Add(w.Load.Work))
+			clocks.Put(clock)
+		}
 		w.board[key].leave()
 		if overlap {
 			mu.Lock()
@@ -82,19 +84,27 @@ func (w *worker) serve() (tally, error) {
 	random := rand.New(rand.NewPCG(uint64(w.Process), uint64(w.Load.Arrivals))) // the same arrivals for every contender
 	keys, gap := rand.NewZipf(random, webSkew, 1, webKeys-1), float64(time.Second)*float64(w.Load.Processes)/float64(w.Load.Arrivals)
 	var requests sync.WaitGroup
+	var key uint64
 	for due := w.start.Add(-warmUp); due.Before(w.end); due = due.Add(time.Duration(gap * random.ExpFloat64())) {
 		time.Sleep(time.Until(due))
-		r := httptest.NewRequestWithContext(ctx, http.MethodPost, "/"+strconv.FormatUint(keys.Uint64(), 10), nil)
+		if key = (key + 1) % webKeys; !w.Load.OwnKeys {
+			key = keys.Uint64()
+		}
+		r := httptest.NewRequestWithContext(ctx, http.MethodPost, "/"+strconv.FormatUint(key, 10), nil)
 		requests.Go(func() {
-			answer := httptest.NewRecorder()
+			answer, from := httptest.NewRecorder(), due
+			if w.Load.measuresAddedTime() { // the lateness of the timer above is not the lock's doing
+				from = time.Now()
+			}
 			mux.ServeHTTP(answer, r)
+			waited := time.Since(from)
 			mu.Lock()
 			defer mu.Unlock()
 			if answer.Code != http.StatusOK && ctx.Err() == nil {
 				failed = fmt.Errorf("%s answered %d: %s", w.Contender, answer.Code, answer.Body)
 			}
 			if !due.Before(w.start) {
-				total.Locks, total.Waits = total.Locks+1, append(total.Waits, time.Since(due))
+				total.Locks, total.Waits = total.Locks+1, append(total.Waits, waited)
 			}
 		})
 	}
