@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"log/slog"
 	"os"
 	"syscall"
@@ -53,15 +52,18 @@ func (j *job) enclose(process *os.Process) error {
 	if err != nil {
 		return err
 	}
-	var assigning error
-	err = process.WithHandle(func(handle uintptr) {
-		assigning = windows.AssignProcessToJobObject(j.object, windows.Handle(handle))
-		// A command that has already ended cannot be assigned, and need not be.
-		if event, _ := windows.WaitForSingleObject(windows.Handle(handle), 0); event == windows.WAIT_OBJECT_0 {
-			assigning = nil
-		}
-	})
-	return errors.Join(err, assigning)
+	// The id cannot have been reused, because process keeps a handle until it is waited for.
+	handle, err := windows.OpenProcess(windows.PROCESS_SET_QUOTA|windows.PROCESS_TERMINATE|windows.SYNCHRONIZE, false, uint32(process.Pid))
+	if err != nil {
+		return err
+	}
+	defer windows.CloseHandle(handle)
+	err = windows.AssignProcessToJobObject(j.object, handle)
+	// A command that has already ended cannot be assigned, and need not be.
+	if event, _ := windows.WaitForSingleObject(handle, 0); event == windows.WAIT_OBJECT_0 {
+		return nil
+	}
+	return err
 }
 
 // accounting is JOBOBJECT_BASIC_ACCOUNTING_INFORMATION.
