@@ -7,7 +7,7 @@ import (
 	"github.com/weblock/weblock/internal/contention/hotkeys"
 )
 
-// A Locker answers for one *weblocker.WebLocker. It changes nothing, and never asks Redis.
+// A Locker answers questions about one *weblocker.WebLocker. It changes nothing, and never asks Redis.
 type Locker interface {
 	// QueueFull reports whether a call for this key would find a waiter cap reached.
 	QueueFull(namespace, id string) bool
@@ -19,16 +19,16 @@ type Locker interface {
 	HotKeys(n int) []hotkeys.Tally
 }
 
-// At returns the Locker of a *weblocker.WebLocker. Package weblocker sets it,
-// and so cannot be imported here to name the type.
+// At returns the Locker of a *weblocker.WebLocker. Package weblocker imports this package
+// to set it, so the parameter's type cannot be named here without an import cycle.
 var At func(locker any) Locker
 
 // WithTLS returns a weblocker.Option by which Open lets configure change each URL's
 // TLS configuration, as the command's flags do. Package weblocker sets it too.
 var WithTLS func(configure func(*tls.Config) error) any
 
-// OnLoss has a *weblocker.Lock call lost if its lease is lost from now on, whatever the
-// state of its context. It replaces an earlier function, and nil removes that. The call
+// OnLoss registers lost to be called if a *weblocker.Lock later loses its lease, whatever
+// the state of its context. It replaces an earlier function, and nil removes that. The call
 // comes before the next holder can start, under the locker's mutex, so lost must not block
 // or use the locker. Package weblocker sets it too.
 var OnLoss func(lock any, lost func(cause error))

@@ -10,7 +10,7 @@ import (
 // can start with it, so no lock can collide with one.
 const Reserved = "~"
 
-// Slots is how many a cluster has.
+// Slots is the number of hash slots in a Redis cluster.
 const Slots = 16384
 
 // HelperKeys names the queue of tickets and the group of shared or limited
@@ -24,7 +24,7 @@ func HelperKeys(prefix, key string) (queue, group string) {
 	return both[:n], both[n:]
 }
 
-// QueueKey is the first of HelperKeys.
+// QueueKey names a lock's queue of tickets, as HelperKeys does.
 func QueueKey(prefix, key string) string {
 	return string(appendQueueKey(make([]byte, 0, 128), prefix, key))
 }

@@ -12,16 +12,16 @@ type MessageKind string
 
 // The kinds of message.
 const (
-	Granted MessageKind = "grant"   // Value holds the lock for Lease, counted from Stamp
+	Granted MessageKind = "grant"   // Value holds the lock for Lease, counted from SentAt
 	Evicted MessageKind = "evicted" // Value was removed by force
-	Changed MessageKind = "changed" // the lock is worth a poll
+	Changed MessageKind = "changed" // the lock has changed, so the locker should poll it
 )
 
-// A Message is news that the store publishes to one locker. Messages can be
+// A Message is what the store publishes to one locker. Messages can be
 // lost, late or repeated.
 type Message struct {
 	Kind       MessageKind
-	SentAt     Time // of the request that filed the ticket
+	SentAt     Time // the send time of the request that enqueued the ticket
 	Lease      time.Duration
 	Fence      int64
 	Key, Value string

@@ -30,7 +30,7 @@ type Fault uint8
 const (
 	NoFault   Fault = iota
 	Transient       // it may pass by itself
-	Permanent       // it will repeat until somebody mends the set-up
+	Permanent       // it will repeat until somebody fixes the set-up
 )
 
 func (f Fault) String() string { return [...]string{"ok", "transient", "permanent"}[f] }
@@ -46,24 +46,24 @@ type Outcome struct {
 	Resent bool
 
 	Held           bool          // Request.Value held the lock
-	LeaseLeft      time.Duration // of its lease, after Extend or Swap
-	Grants         []Grant       // for those of the Line that hold the lock
+	LeaseLeft      time.Duration // what is left of its lease, after Extend or RelayUpdate
+	Grants         []Grant       // one for each candidate that holds the lock
 	Enqueued       string        // the value whose ticket now stands in the queue
 	Holder         string        // who has the lock now
 	RetryAfter     time.Duration // when the lock may come free with no message; 0 if unknown
-	WaitingLockers int           // about how many lockers wait, after a poll that was filed; 0 if unknown
+	WaitingLockers int           // about how many lockers wait, after a poll that enqueued a ticket; 0 if unknown
 
-	// QueueChecked says that Rival is known: how long the oldest ticket of another
-	// locker had waited, or 0 if there was none.
+	// QueueChecked says that OldestOtherWait is known. That is how long the oldest ticket
+	// of another locker had waited, or 0 if there was none.
 	QueueChecked    bool
 	OldestOtherWait time.Duration
 }
 
-// A Grant says that Value holds the lock for Lease, counted from Stamp.
+// A Grant says that Value holds the lock for Lease, counted from SentAt.
 type Grant struct {
 	Value     string
 	SentAt    Time
 	Lease     time.Duration
 	Fence     int64
-	FullLease bool // for its whole TTL, and on the replicas if that is asked
+	FullLease bool // the lease is the full TTL, and the replicas have it if acks are required
 }

@@ -21,32 +21,33 @@ type Verb uint8
 
 // The verbs. The first four also grant the lock to whoever can have it next.
 const (
-	Acquire     Verb = iota // ask for the lock on behalf of Line
+	Acquire     Verb = iota // ask for the lock on behalf of Candidates
 	Release                 // free what Value holds
-	Evict                   // free another's Value, and tell its owner
-	Takeover                // evict the exclusive holder Value in favour of Line
-	Extend                  // raise Value's lease to TTL; with a TTL of 0, only ask whether it holds
-	RelayUpdate             // Extend for a relay run, which also stores Value as its present holder
+	Evict                   // free another locker's Value, and tell its owner
+	Takeover                // evict the exclusive holder Value in favour of Candidates
+	Extend                  // extend Value's lease to TTL; with a TTL of 0, only ask whether it holds
+	RelayUpdate             // Extend for a relay chain, which also stores Value as its present holder
 	Probe                   // find out whether Key's server would grant a lock
-	Resume                  // join the hold of Party, with a lease of TTL
+	Resume                  // join the hold of Participant, with a lease of TTL
 )
 
+// String names the verb. The script that joins a hold reads the names of Extend and Resume.
 func (v Verb) String() string {
-	return [...]string{"claim", "release", "evict", "takeover", "extend", "swap", "probe", "resume"}[v]
+	return [...]string{"acquire", "release", "evict", "takeover", "extend", "relay update", "probe", "resume"}[v]
 }
 
 // A TicketAction says what a Request does to the one ticket that the store keeps for
 // the sender in the key's queue.
 type TicketAction uint8
 
-// The filings.
+// The ticket actions.
 const (
-	KeepTicket     TicketAction = iota // nothing
+	KeepTicket     TicketAction = iota // leave it as it is
 	WithdrawTicket                     // remove it if it is Value's
-	ReplaceTicket                      // replace it by the first of Line that must wait, or remove it
+	ReplaceTicket                      // replace it by the first candidate that must wait, or remove it if none must
 )
 
-func (f TicketAction) String() string { return [...]string{"keep", "withdraw", "replace"}[f] }
+func (a TicketAction) String() string { return [...]string{"keep", "withdraw", "replace"}[a] }
 
 // A Priority orders requests when the store has more than it can send at once.
 type Priority uint8
@@ -54,7 +55,7 @@ type Priority uint8
 // The priorities.
 const (
 	Urgent  Priority = iota // a holder depends on it
-	Normal                  // a caller has yet to hear from the store
+	Normal                  // a caller waits for its first reply
 	Routine                 // it only repeats what the store has been told
 )
 
@@ -65,23 +66,23 @@ type Request struct {
 	Verb         Verb
 	TicketAction TicketAction
 	Priority     Priority
-	// LikelyFree says that a plain SET NX of the Line's one ticket is worth a try.
+	// LikelyFree says that a plain SET NX of the only candidate's value is worth trying first.
 	LikelyFree bool
 
 	Key         string
 	Value       string        // the holder that the verb acts on
 	Mode        Mode          // of Value
-	TTL         time.Duration // for Extend and Swap
+	TTL         time.Duration // for Extend, RelayUpdate and Resume
 	MinHold     time.Duration // how long a released key stays taken
-	Participant *Participant  // nil unless the hold has a token
+	Participant *Participant  // nil unless the hold has a hold token
 
 	// SentAt is a time before the request left, and later than that of any earlier
 	// request. Leases count from it, and the store keeps the ticket with the latest.
 	SentAt Time
 	// Candidates is the front of the sender's queue, in order: its first waiter, those
-	// that could enter with it, and one that stands for the rest.
+	// that could enter with it, and the next, whose ticket keeps the sender's queue position.
 	Candidates []Ticket
-	// TicketTTL is how long a ticket that this request files is good for.
+	// TicketTTL is how long a ticket that this request enqueues stays valid.
 	TicketTTL time.Duration
 	// PlaceholderSlack moves back the placeholder that a limited ticket leaves when it is granted.
 	PlaceholderSlack time.Duration
@@ -91,7 +92,7 @@ type Request struct {
 type Ticket struct {
 	Value string
 	TTL   time.Duration
-	Since Time // when it began to wait, which fixes its place
+	Since Time // when it began to wait, which fixes its queue position
 	Mode  Mode
 	Flags Flags
 }
@@ -101,11 +102,11 @@ type Flags uint8
 
 // The flags, in the order of their letters.
 const (
-	Fenced      Flags = 1 << iota // mint a token with the grant
-	FullLease                     // a win in this request lasts the whole TTL
-	NoEnqueue                     // take no place in the queue if refused
+	Fenced      Flags = 1 << iota // issue a fencing token with the grant
+	FullLease                     // a grant in this request lasts the full TTL
+	NoEnqueue                     // enqueue no ticket if the lock is taken
 	Barging                       // take a free lock whoever is queued
-	Placeholder                   // only keep later tickets back
+	Placeholder                   // take no lock, and only keep later tickets back
 	Nested                        // its caller holds the lock already, so a foreign turn does not keep it out
 
 	flagLetters = "fwubpn"

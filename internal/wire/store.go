@@ -8,7 +8,7 @@ import (
 )
 
 // A Store keeps locks: one Redis, a quorum of them, or this process's memory.
-// Every method that waits returns within the command timeout, but for Scan.
+// Every method that waits returns within the command timeout, except Scan.
 type Store interface {
 	// Send starts a request, and never waits for the network. Its Outcome goes to
 	// the Sink, perhaps before Send has returned.
@@ -22,11 +22,11 @@ type Store interface {
 
 	// Ping returns nil if a lock could be granted now, whatever its key.
 	Ping(ctx context.Context) error
-	// Evict releases another's value, sends word to its owner, and reports whether it held.
+	// Evict releases another locker's value, sends a message to its owner, and reports whether it held.
 	Evict(ctx context.Context, key, value string) (bool, error)
 	// Inspect reads a lock without changing it.
 	Inspect(ctx context.Context, key string, from Source) (State, error)
-	// WriteReport sets this locker's note beside a lock, or with "" removes it. It never
+	// WriteReport sets this locker's report beside a lock, or with "" removes it. It never
 	// waits for the network, and does not say whether it worked.
 	WriteReport(key, text string)
 	// Scan yields the string keys that start with prefix, a page at a time, each once.
@@ -38,7 +38,7 @@ type Store interface {
 	Close(ctx context.Context)
 }
 
-// A Sink hears what a Store learns. Its methods are called from any goroutine,
+// A Sink receives what a Store learns. Its methods are called from any goroutine,
 // with no mutex held, and must not block.
 type Sink interface {
 	Outcome(Outcome)
@@ -56,7 +56,7 @@ type StoreConfig struct {
 	Prefix         string
 	LockerID       string // the random part of this locker's values
 	CommandTimeout time.Duration
-	Acks           int // replicas that must have a whole lease; 0 is off
+	Acks           int // replicas that must have a full lease; 0 is off
 	AckTimeout     time.Duration
 	ForeignTurns   ForeignTurns
 	Now            func() Time // the locker's clock
@@ -75,17 +75,17 @@ const (
 // State is a lock as the store has it.
 type State struct {
 	Holders    []Entry // Time is the lease left, or negative if the key never expires
-	Waiters    []Entry // one a locker, oldest first; Time is how long it has waited
+	Waiters    []Entry // one for each locker, oldest first; Time is how long it has waited
 	Reports    []Report
-	HasReports bool // the store keeps notes, and could read them together with the rest
+	HasReports bool // the store keeps reports, and could read them together with the lock
 }
 
-// An Entry is a value and a time.
+// An Entry is one holder or one ticket in a State.
 type Entry struct {
 	Value string
 	Time  time.Duration
-	// A hold that has a token, and no party at work, is Parked if a parking keeps
-	// the key taken, and Resting if only its minimum hold does.
+	// A hold that has a hold token, and no participant at work, is Parked if a parking
+	// keeps the key taken, and InMinHold if only its minimum hold does.
 	Parked, InMinHold bool
 }
 

@@ -84,7 +84,7 @@ func ParseValue(value string) (Signature, bool) {
 	pid, _ := strconv.Atoi(m[2]) // the pattern bounds both numbers
 	asked, _ := strconv.ParseInt(m[4], 10, 64)
 	s := Signature{Host: m[1], PID: pid, LockerID: m[3], Asked: time.UnixMilli(asked), Mode: Exclusive, Slow: DefaultSlow}
-	s.Count, _ = strconv.ParseUint(m[5], 10, 64) // one that overflows names no call
+	s.Count, _ = strconv.ParseUint(m[5], 10, 64) // a count that overflows matches no real call
 	for field := range strings.SplitSeq(m[6], ":") {
 		switch name, text, _ := strings.Cut(field, "="); name {
 		case "limit":

@@ -2,9 +2,9 @@
 // that lockers keep beside their locks. It reads no clock and does no I/O.
 //
 // [Explore] reads the locks that some waits lead to. [Find] works out which waits can
-// never end well, and groups those that are on a cycle. The locks are not read at
-// one instant, and a report may be stale, so a [Watch] believes a cycle only once every
-// report in it has been written anew and still says the same.
+// never be granted, and groups those that are on a cycle. The locks are not read at
+// one instant, and a report may be stale, so a [Watch] confirms a cycle only once every
+// report in it has been written again and still says the same.
 package deadlock
 
 import (
@@ -88,18 +88,19 @@ func (g Graph) links() (links []Link) {
 }
 
 // stuck returns the links whose wait would go on even if everybody else who can
-// finish did so. It supposes that all are stuck, and lets go of those that then are not.
+// finish did so. It starts by supposing that every link is stuck. It then drops each
+// link that the remaining stuck holders do not block, and repeats until none is dropped.
 func stuck(g Graph, links []Link) []Link {
 	links = slices.DeleteFunc(links, func(l Link) bool { return g[l.Wait.Key.Name] == nil || holds(g[l.Wait.Key.Name], l.Waiter()) })
 	for {
-		staying := make(map[string]int) // stuck holders, by lock
+		stuckHolders := make(map[string]int) // by lock
 		for i, l := range links {
 			if i == 0 || l.Holder != links[i-1].Holder {
-				staying[l.Held.Name]++
+				stuckHolders[l.Held.Name]++
 			}
 		}
 		before := len(links)
-		links = slices.DeleteFunc(links, func(l Link) bool { return !blocked(g[l.Wait.Key.Name], staying[l.Wait.Key.Name], l) })
+		links = slices.DeleteFunc(links, func(l Link) bool { return !blocked(g[l.Wait.Key.Name], stuckHolders[l.Wait.Key.Name], l) })
 		if len(links) == before {
 			return links
 		}
@@ -110,13 +111,13 @@ func holds(lock *reports.Lock, c Caller) bool {
 	return slices.ContainsFunc(lock.Holders, func(h reports.Holder) bool { return c == Caller{h.LockerID, h.Count} })
 }
 
-// blocked reports whether a wait cannot get a lock so long as some of its holders stay.
-func blocked(lock *reports.Lock, staying int, l Link) bool {
-	if staying == 0 {
+// blocked reports whether a wait cannot get a lock so long as stuckHolders of its holders stay.
+func blocked(lock *reports.Lock, stuckHolders int, l Link) bool {
+	if stuckHolders == 0 {
 		return false
 	}
 	keptOut := func(m wire.Mode) bool {
-		return !lock.Holders[0].Mode.Mixes(m) || m > wire.Exclusive && staying >= int(m)
+		return !lock.Holders[0].Mode.Mixes(m) || m > wire.Exclusive && stuckHolders >= int(m)
 	}
 	// A reader could join readers, but not past a writer. The tickets that are surely
 	// ahead of it are those up to its own locker's.

@@ -15,9 +15,9 @@ type Rotation struct {
 	lastRead map[string]uint64 // the search that last started from each lock
 }
 
-// Next returns all the suspects, and those of the others that have gone longest without
-// being read. Among locks that were never read, later ones in the list go first, since
-// it is the newest wait that closes a cycle.
+// Next returns all the suspects, which are the locks that may be on a cycle, and those
+// of the others that have gone longest without being read. Among locks that were never
+// read, later ones in the list go first, since it is the newest wait that closes a cycle.
 func (r *Rotation) Next(suspects, others []string) []string {
 	r.searches++
 	lastRead := make(map[string]uint64, len(others))

@@ -4,7 +4,7 @@ import "slices"
 
 // A Watch tells a deadlock from reports that only look like one. The zero value is ready for use.
 type Watch struct {
-	// suspects has the links that were on a cycle at the last look, and the version of
+	// suspects has the links that were on a cycle in the previous call of Look, and the version of
 	// the report in which each was first seen on it.
 	suspects map[linkID]int64
 }
@@ -17,7 +17,7 @@ type linkID struct {
 
 func (l Link) id() linkID { return linkID{l.Held.Name, l.Holder.Count, l.Waiter()} }
 
-// Look takes a new reading, and returns the deadlock of each wait that is surely in one.
+// Look takes a newly read graph, and returns the cycle of each wait that is certainly deadlocked.
 // A report that was rewritten after the whole cycle had been seen shows that its wait was
 // still going on then. So these waits were all under way at once, in live processes.
 func (w *Watch) Look(g Graph) map[Caller]Cycle {
@@ -39,11 +39,11 @@ func (w *Watch) Look(g Graph) map[Caller]Cycle {
 		first, suspect := suspects[l.id()]
 		return suspect && first == l.Holder.Written
 	})
-	sure := make(map[Caller]Cycle)
+	confirmed := make(map[Caller]Cycle)
 	for _, cycle := range cycles(stuck(g, proved)) {
 		for _, l := range cycle {
-			sure[l.Waiter()] = seen[l.Waiter()]
+			confirmed[l.Waiter()] = seen[l.Waiter()]
 		}
 	}
-	return sure
+	return confirmed
 }

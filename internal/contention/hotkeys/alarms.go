@@ -38,7 +38,7 @@ type alarm struct {
 	last    time.Time
 }
 
-// Refused counts a refusal, and reports whether a warning is now owed.
+// Refused counts a refusal, and reports whether a warning is now due.
 func (a *Alarms) Refused(now time.Time, key Key, queue int, holder string) bool {
 	if a.keys == nil {
 		a.keys, a.limiter = make(map[Key]*alarm), throttle.New[Key](warnEvery, maxWarnings)
@@ -59,7 +59,7 @@ func (a *Alarms) Refused(now time.Time, key Key, queue int, holder string) bool 
 	return k.total >= hotAfter
 }
 
-// Due returns the warnings to give now, worst first, and whether any more are owed.
+// Due returns the warnings to give now, worst first, and whether the rate limit held any back.
 func (a *Alarms) Due(now time.Time) (warnings []Warning, owed bool) {
 	var hot []*alarm
 	for key, k := range a.keys {

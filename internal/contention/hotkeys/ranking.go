@@ -12,8 +12,8 @@ import (
 const (
 	// Minutes is how far back a Ranking goes, the present minute included.
 	Minutes = 5
-	// maxKeys are counted at once. Past that the cooler half are forgotten, so the
-	// counts are minimums, but a key that stands out keeps its own.
+	// maxKeys is how many keys are counted at once. Beyond that the less contended half
+	// are forgotten. So the counts are minimums, but a key that stands out keeps its count.
 	maxKeys = 256
 )
 
@@ -24,15 +24,15 @@ type Key struct{ Namespace, ID string }
 type Tally struct {
 	Key
 	Calls   int
-	Refused int           // of the calls
-	Waited  time.Duration // by all of them
+	Refused int           // how many of the calls were refused
+	Waited  time.Duration // the total wait of all the calls
 }
 
 func (t Tally) plus(u Tally) Tally {
 	return Tally{u.Key, t.Calls + u.Calls, t.Refused + u.Refused, t.Waited + u.Waited}
 }
 
-// heat weighs a refusal as a second of waiting, since one at a full queue takes no time.
+// heat weighs a refusal as a second of waiting, since a refusal at a full queue takes no time.
 func (t Tally) heat() time.Duration { return t.Waited + time.Duration(t.Refused)*time.Second }
 
 // A Ranking adds up the tallies of the last Minutes. The zero value is empty.
@@ -70,7 +70,7 @@ func (r *Ranking) Top(now time.Duration, n int) []Tally {
 	return top[:min(n, len(top))]
 }
 
-// makeRoom forgets the cooler half of m, if it is full and lacks key.
+// makeRoom forgets the half of m with the least heat, if it is full and lacks key.
 func makeRoom[V Tally | *alarm, H int | time.Duration](m map[Key]V, key Key, heat func(V) H) {
 	if _, known := m[key]; known || len(m) < maxKeys {
 		return

@@ -19,7 +19,7 @@ type Lock struct {
 
 // A Holder is one of a lock's holders.
 type Holder struct {
-	wire.Signature // zero, but for its Mode, if it is another client's
+	wire.Signature // has only a Mode if the value is another client's
 	Value          string
 	Since          time.Time // when its hold began, or zero if that is not known
 	Location       string
@@ -33,7 +33,7 @@ type Ticket struct{ wire.Signature }
 // A queue is the waiters of one locker.
 type queue struct {
 	length int
-	exact  bool // or there may be more
+	exact  bool // if false, length is only a minimum
 }
 
 // Read interprets a state that the store gave at now.
@@ -42,17 +42,17 @@ func Read(s wire.State, now time.Time) *Lock {
 	reports := parseAll(s.Reports)
 	for _, e := range s.Holders {
 		h := Holder{Signature: signatureOf(e.Value), Value: e.Value}
-		n := reports[h.LockerID]
-		l.queues[h.LockerID] = queue{n.Waiters, wire.WritesReports(h.LockerID)}
+		report := reports[h.LockerID]
+		l.queues[h.LockerID] = queue{report.Waiters, wire.WritesReports(h.LockerID)}
 		if s.HasReports && wire.WritesReports(h.LockerID) && !h.InMinHold {
-			n.describe(&h, now)
+			report.describe(&h, now)
 		}
 		l.Holders = append(l.Holders, h)
 	}
 	for _, e := range s.Waiters {
 		t := Ticket{signatureOf(e.Value)}
-		n := reports[t.LockerID]
-		l.queues[t.LockerID] = queue{max(n.Waiters, 1), n.Waiters > 0}
+		report := reports[t.LockerID]
+		l.queues[t.LockerID] = queue{max(report.Waiters, 1), report.Waiters > 0}
 		l.Tickets = append(l.Tickets, t)
 	}
 	return l
@@ -65,7 +65,7 @@ func signatureOf(value string) wire.Signature {
 	return wire.Signature{Mode: wire.Exclusive}
 }
 
-// A stored report has its times counted from when it was read, which is 0.
+// A stored is a report as it was read from the store. Its times count from the moment of reading.
 type stored struct {
 	Report
 	version wire.Report
@@ -75,10 +75,10 @@ type stored struct {
 func parseAll(all []wire.Report) map[string]stored {
 	reports := make(map[string]stored, len(all))
 	for _, raw := range all {
-		if n, ok := Parse(raw.Text, wire.Time(-raw.Age)); ok {
-			s := stored{n, raw, make(map[uint64]*Hold, len(n.Holds))}
-			for i := range n.Holds {
-				s.byCount[n.Holds[i].Count] = &n.Holds[i]
+		if r, ok := Parse(raw.Text, wire.Time(-raw.Age)); ok {
+			s := stored{r, raw, make(map[uint64]*Hold, len(r.Holds))}
+			for i := range r.Holds {
+				s.byCount[r.Holds[i].Count] = &r.Holds[i]
 			}
 			reports[raw.LockerID] = s
 		}
@@ -86,12 +86,13 @@ func parseAll(all []wire.Report) map[string]stored {
 	return reports
 }
 
-func (n *stored) describe(h *Holder, now time.Time) {
-	switch hold := n.byCount[h.Count]; {
+// describe fills in when h's hold began, and what it waits for.
+func (report *stored) describe(h *Holder, now time.Time) {
+	switch hold := report.byCount[h.Count]; {
 	case hold != nil:
-		h.Since, h.Location, h.Waits, h.Written = now.Add(time.Duration(hold.Began)), hold.Location, hold.Waits, n.version.Written
-	case n.First != 0 && h.Count >= n.First: // it was still waiting when its locker last looked
-		h.Since = now.Add(-min(n.version.Age, Interval))
+		h.Since, h.Location, h.Waits, h.Written = now.Add(time.Duration(hold.Began)), hold.Location, hold.Waits, report.version.Written
+	case report.First != 0 && h.Count >= report.First: // it was still waiting when the report was written
+		h.Since = now.Add(-min(report.version.Age, Interval))
 	default: // a holder that had to wait would have a report
 		h.Since = h.Asked
 	}
@@ -119,9 +120,9 @@ func (l *Lock) Waiting() (n int, minimum bool) {
 // Behind returns how many are known to wait behind a ticket, in its own locker.
 func (l *Lock) Behind(t Ticket) int { return max(l.queues[t.LockerID].length-1, 0) }
 
-// KnownPositions returns how many of some waiters, from the first, have a certain position.
-// They are in the order of service, and behind has how many unlisted waiters follow
-// each in its own locker. Any of those may be ahead of the next that is listed.
+// KnownPositions returns how many of the listed waiters, from the first, have a known queue
+// position. They are in the order of service, and behind[i] is how many unlisted waiters
+// follow the ith in its own locker. Any of those may be ahead of the next listed waiter.
 func KnownPositions(behind []int, waiting int, minimum bool) int {
 	known := len(behind)
 	for i, n := range behind {

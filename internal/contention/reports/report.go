@@ -4,7 +4,7 @@
 //
 // Each locker has one report beside such a lock. A [Writer] decides when to write it,
 // and [Read] joins the reports with the lock that they describe. A report that is lost,
-// late or wrong can spoil a report, but never lets two callers hold a lock. The
+// late or wrong can mislead an operator, but never lets two callers hold a lock. The
 // package reads no clock and does no I/O. docs/protocol-notes.md has the format.
 package reports
 
@@ -33,7 +33,7 @@ type Report struct {
 type Hold struct {
 	Count    uint64
 	Began    wire.Time
-	Location string // the source line that asked; only if it has Waits
+	Location string // the call site that took the lock; set only if it has Waits
 	Waits    []Wait // the calls that wait under its context
 }
 
@@ -50,21 +50,21 @@ type Wait struct {
 // A Key is a lock's name in the store, and the name that people know it by.
 type Key struct{ Name, Namespace, ID string }
 
-func (n *Report) hasWaits() bool {
-	return slices.ContainsFunc(n.Holds, func(h Hold) bool { return len(h.Waits) > 0 })
+func (r *Report) hasWaits() bool {
+	return slices.ContainsFunc(r.Holds, func(h Hold) bool { return len(h.Waits) > 0 })
 }
 
-func (n *Report) equal(other *Report) bool {
-	return n.Waiters == other.Waiters && n.First == other.First && slices.EqualFunc(n.Holds, other.Holds, func(a, b Hold) bool {
+func (r *Report) equal(other *Report) bool {
+	return r.Waiters == other.Waiters && r.First == other.First && slices.EqualFunc(r.Holds, other.Holds, func(a, b Hold) bool {
 		return a.Count == b.Count && a.Began == b.Began && slices.Equal(a.Waits, b.Waits)
 	})
 }
 
 // Text returns the report as it is stored, if it is sent at now.
-func (n *Report) Text(now wire.Time) string {
-	b := fmt.Appendf(nil, "q,%d,%d", n.Waiters, n.First)
-	for _, waiting := range []bool{true, false} { // those that wait matter most, should room run out
-		for _, h := range n.Holds {
+func (r *Report) Text(now wire.Time) string {
+	b := fmt.Appendf(nil, "q,%d,%d", r.Waiters, r.First)
+	for _, waiting := range []bool{true, false} { // holders that wait go first, in case room runs out
+		for _, h := range r.Holds {
 			if len(h.Waits) > 0 == waiting && len(b) < maxText {
 				b = h.appendTo(b, now)
 			}
@@ -93,27 +93,27 @@ func (h *Hold) appendTo(b []byte, now wire.Time) []byte {
 }
 
 // Parse is the inverse of Text. It skips records and fields that it does not know.
-func Parse(text string, sent wire.Time) (n Report, ok bool) {
+func Parse(text string, sent wire.Time) (r Report, ok bool) {
 	for record := range strings.SplitSeq(text, " ") {
 		kind, rest, _ := strings.Cut(record, ",")
 		f := fields{rest: rest}
 		switch {
 		case kind == "q":
-			n.Waiters, n.First, ok = int(f.number(31)), f.number(64), true
+			r.Waiters, r.First, ok = int(f.number(31)), f.number(64), true
 		case kind == "h":
-			n.Holds = append(n.Holds, Hold{Count: f.number(64), Began: sent.Add(-time.Duration(f.number(42)) * time.Millisecond), Location: f.text()})
-		case kind == "w" && len(n.Holds) > 0:
+			r.Holds = append(r.Holds, Hold{Count: f.number(64), Began: sent.Add(-time.Duration(f.number(42)) * time.Millisecond), Location: f.text()})
+		case kind == "w" && len(r.Holds) > 0:
 			w := Wait{Count: f.number(64), Asked: int64(f.number(63)), Mode: wire.Mode(f.number(31))}
 			flags := f.text()
 			w.Fails, w.Deadlocked, w.Key = strings.Contains(flags, "f"), strings.Contains(flags, "d"), Key{f.text(), f.text(), f.text()}
-			h := &n.Holds[len(n.Holds)-1]
+			h := &r.Holds[len(r.Holds)-1]
 			h.Waits = append(h.Waits, w)
 		}
 		if f.bad {
 			return Report{}, false
 		}
 	}
-	return n, ok
+	return r, ok
 }
 
 // fields reads one record from left to right.

@@ -14,11 +14,11 @@ func TestFormatOfText(t *testing.T) {
 	const text = "q,3,7 h,5,1500,%2Fsrc%2Fa+b.go%3A9 w,6,1700000000000,0,fd,lock%3Adoc%3A%2C%FF,doc,%2C%FF h,4,0,"
 	now := wire.Time(time.Minute)
 	wait := Wait{Count: 6, Asked: 1700000000000, Mode: wire.Shared, Fails: true, Deadlocked: true, Key: Key{"lock:doc:,\xff", "doc", ",\xff"}}
-	n := Report{Waiters: 3, First: 7, Holds: []Hold{{5, now.Add(-1500 * time.Millisecond), "/src/a b.go:9", []Wait{wait}}, {Count: 4, Began: now}}}
-	if got := n.Text(now); got != text {
+	r := Report{Waiters: 3, First: 7, Holds: []Hold{{5, now.Add(-1500 * time.Millisecond), "/src/a b.go:9", []Wait{wait}}, {Count: 4, Began: now}}}
+	if got := r.Text(now); got != text {
 		t.Errorf("got %s", got)
 	}
-	if got, ok := Parse(text+",novelty x,1,%", now); !ok || !reflect.DeepEqual(got, n) {
+	if got, ok := Parse(text+",novelty x,1,%", now); !ok || !reflect.DeepEqual(got, r) {
 		t.Errorf("got %+v, %v", got, ok)
 	}
 	for _, bad := range []string{"", "kept", "q,-1,0", "q,99999999999,0", "q,1,1 h,1", "q,1,1 h,1,1,%"} {
@@ -29,9 +29,9 @@ func TestFormatOfText(t *testing.T) {
 }
 
 func TestTextIsBounded(t *testing.T) {
-	n := Report{Holds: make([]Hold, 50_000)}
-	n.Holds[49_999] = Hold{Count: 1, Waits: make([]Wait, 1)}
-	text := n.Text(0)
+	r := Report{Holds: make([]Hold, 50_000)}
+	r.Holds[49_999] = Hold{Count: 1, Waits: make([]Wait, 1)}
+	text := r.Text(0)
 	if got, ok := Parse(text, 0); !ok || len(text) > maxText+100 || !got.hasWaits() {
 		t.Errorf("%d bytes; readable: %v; with the wait: %v", len(text), ok, got.hasWaits())
 	}

@@ -24,7 +24,7 @@ const (
 
 	// refresh lets a report survive one lost write.
 	refresh = wire.ReportTTL / 3
-	// refreshWaits is shorter, since a deadlock is believed only once all its reports have been rewritten.
+	// refreshWaits is shorter, since a deadlock is confirmed only once all its reports have been rewritten.
 	refreshWaits = 2 * Interval
 )
 
@@ -40,14 +40,14 @@ type Draft struct {
 type Write struct{ Name, Text string }
 
 // A Writer remembers what one locker has written. It never learns whether a write
-// arrived: the next one makes up for a loss, and a report that was not removed lapses.
+// arrived: the next one makes up for a loss, and a report that was not removed expires.
 // The zero value is ready for use.
 type Writer struct {
 	entries map[string]entry
 }
 
 type entry struct {
-	sent *Report   // nil until it has had its first turn
+	sent *Report   // nil until the first write
 	at   wire.Time // when it was sent, or else first wanted
 }
 
@@ -103,12 +103,12 @@ func (w *Writer) Clear() (writes []Write) {
 	return writes
 }
 
-func (e entry) stale(now wire.Time, n *Report) bool {
+func (e entry) stale(now wire.Time, r *Report) bool {
 	age := now.Sub(e.at)
-	return e.sent == nil || age >= refresh || age >= refreshWaits && n.hasWaits() || !e.sent.equal(n)
+	return e.sent == nil || age >= refresh || age >= refreshWaits && r.hasWaits() || !e.sent.equal(r)
 }
 
-// MostUseful returns as many drafts as a locker keeps up: the suspects, the others
+// MostUseful returns as many drafts as a locker can keep up to date: the suspects, the others
 // whose holders wait, and then those of the longest queues.
 func MostUseful(drafts []Draft) []Draft {
 	if len(drafts) <= maxReports {

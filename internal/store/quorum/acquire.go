@@ -144,7 +144,7 @@ func (c *coordinator) refusal(r *wire.Request, t *tally) wire.Outcome {
 		if answer.Held {
 			continue
 		}
-		rival := wire.WithoutRest(answer.Holder)
+		rival := wire.WithoutMinHold(answer.Holder)
 		if rivalVotes[rival]++; rivalVotes[rival] >= mostVotes {
 			o.Holder, o.RetryAfter, mostVotes = answer.Holder, answer.RetryAfter, rivalVotes[rival]
 		}

@@ -35,7 +35,7 @@ func mergeStates(t *tally, majority int) wire.State {
 	shown := make(map[string]bool)
 	votes := make(map[string]int)
 	for _, h := range all.Holders {
-		value := wire.WithoutRest(h.Value)
+		value := wire.WithoutMinHold(h.Value)
 		if votes[value]++; votes[value] == needed {
 			merged.Holders = append(merged.Holders, h)
 			shown[lockerOf(h.Value)] = true

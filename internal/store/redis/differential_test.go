@@ -145,7 +145,7 @@ var mustReach = []string{
 	"merged release: held", "merged release: not held", "merged release: somebody queued",
 	"release keep: held", "release withdraw: held", "release replace: held", "release replace: not held",
 	"evict keep: held", "evict keep: not held", "takeover keep: held", "takeover keep: not held",
-	"extend keep: held", "extend keep: not held", "swap keep: held", "swap keep: not held", "probe keep: not held",
+	"extend keep: held", "extend keep: not held", "relay update keep: held", "relay update keep: not held", "probe keep: not held",
 	"member extended", "another locker's wait reported", "minimum hold begun", "gap begun", "superseded request", "fencing token given", "foreign holder",
 	"grant in reply: shared", "grant in reply: exclusive", "grant in reply: limited", "several grants in reply", "barger granted",
 	"resume keep: held", "resume keep: not held", "participant left", "hold parked",
