@@ -30,8 +30,8 @@ func (s *stage) command(name string, args []string) {
 	case "cancel":
 		s.step(Cancel{s.waiters[first]})
 	case "extend":
-		s.question++
-		s.step(Extend{Waiter: s.waiters[first], TTL: s.duration(args[1]), ID: s.question})
+		s.lastExtendID++
+		s.step(Extend{Waiter: s.waiters[first], TTL: s.duration(args[1]), ID: s.lastExtendID})
 	case "close":
 		s.step(Close{})
 	case "abort":
@@ -43,14 +43,14 @@ func (s *stage) command(name string, args []string) {
 		s.sleep(s.duration(first))
 	case "pause":
 		s.now = s.now.Add(s.duration(first))
-	case "hear":
-		s.hear(first)
+	case "receive":
+		s.receive(first)
 	case "apply", "answer", "resend", "lose", "reject":
-		s.carry(name, first)
-	case "surface":
-		s.surface()
-	case "rival":
-		s.rival(first, args[1])
+		s.move(name, first)
+	case "apply-lost":
+		s.applyLost()
+	case "other":
+		s.other(first, args[1])
 	case "delete":
 		s.store.Delete(s.storeNow(), stageKey)
 	case "store":
@@ -63,8 +63,8 @@ func (s *stage) command(name string, args []string) {
 
 func valuesOf(entries []wire.Entry) (values []string) {
 	for _, e := range entries {
-		value, _, rests := strings.Cut(e.Value, ":rest=")
-		values = append(values, value+only(rests, " ", "resting"))
+		value, _, inMinHold := strings.Cut(e.Value, ":rest=")
+		values = append(values, value+only(inMinHold, " ", "in min-hold"))
 	}
 	return values
 }
@@ -84,43 +84,43 @@ func (n callerName) String() string { return string(n) }
 const stageDigest = "dddddddddddddddddddddddddddddddd"
 
 func (s *stage) resume(name string) {
-	spec := &Options{Mode: wire.Exclusive, TTL: 10 * time.Second, MaxWait: time.Minute}
+	opts := &Options{Mode: wire.Exclusive, TTL: 10 * time.Second, MaxWait: time.Minute}
 	s.waiters[name] = NewWaiter(Call{
-		Caller: callerName(name), Options: spec, Key: stageKey, Deadline: s.now.Add(spec.MaxWait), ContextEnd: Never,
+		Caller: callerName(name), Options: opts, Key: stageKey, Deadline: s.now.Add(opts.MaxWait), ContextEnd: Never,
 		Resume: &HoldRef{Digest: stageDigest, ParticipantID: ourID + "." + name},
 	})
 	s.step(Join{s.waiters[name]})
 }
 
 func (s *stage) join(name string, options []string) {
-	spec := &Options{Mode: wire.Exclusive, TTL: 10 * time.Second, MaxWait: time.Minute, FirstBackoff: time.Minute, MaxBackoff: time.Minute}
-	call := Call{Caller: callerName(name), Options: spec, Key: stageKey, Value: valueOf(name, ourID), Since: s.now.Add(time.Millisecond), ContextEnd: Never}
-	switches := map[string]*bool{"fenced": &spec.Fenced, "barging": &spec.Barging, "takeover": &spec.Takeover, "relay": &spec.Relay}
-	spans := map[string]*time.Duration{
-		"ttl": &spec.TTL, "wait": &spec.MaxWait, "renew": &spec.MaxHold, "min-hold": &spec.MinHold, "outage": &spec.OutageLimit,
+	opts := &Options{Mode: wire.Exclusive, TTL: 10 * time.Second, MaxWait: time.Minute, FirstBackoff: time.Minute, MaxBackoff: time.Minute}
+	call := Call{Caller: callerName(name), Options: opts, Key: stageKey, Value: valueOf(name, ourID), Since: s.now.Add(time.Millisecond), ContextEnd: Never}
+	switches := map[string]*bool{"fenced": &opts.Fenced, "barging": &opts.Barging, "takeover": &opts.Takeover, "relay": &opts.Relay}
+	durations := map[string]*time.Duration{
+		"ttl": &opts.TTL, "wait": &opts.MaxWait, "renew": &opts.MaxHold, "min-hold": &opts.MinHold, "outage": &opts.OutageLimit,
 	}
 	for _, option := range options {
 		switch name, text, _ := strings.Cut(option, "="); {
 		case switches[name] != nil:
 			*switches[name] = true
-		case spans[name] != nil:
-			*spans[name] = s.duration(text)
+		case durations[name] != nil:
+			*durations[name] = s.duration(text)
 		case name == "shared":
-			spec.Mode = wire.Shared
+			opts.Mode = wire.Shared
 		case name == "limit":
-			spec.Mode = wire.Mode(s.number(text))
+			opts.Mode = wire.Mode(s.number(text))
 		case name == "detached":
 			call.Usage = Detached
-		case name == "pinned":
+		case name == "multi-key":
 			call.Usage, call.Parent = MultiKey, new(MultiKeyCall)
 		default:
 			s.failf("no such option: %s", option)
 		}
 	}
-	if spec.Relay {
+	if opts.Relay {
 		call.Value = wire.RelayValue(call.Value, name, 0)
 	}
-	call.Deadline = call.Since.Add(spec.MaxWait)
+	call.Deadline = call.Since.Add(opts.MaxWait)
 	s.waiters[name] = NewWaiter(call)
 	s.step(Join{s.waiters[name]})
 }
@@ -133,8 +133,8 @@ func (s *stage) number(text string) uint64 {
 	return n
 }
 
-// hear delivers the oldest message, or with "last" the newest.
-func (s *stage) hear(which string) {
+// receive delivers the oldest message, or with "last" the newest.
+func (s *stage) receive(which string) {
 	if len(s.inbox) == 0 {
 		s.failf("no message is on its way")
 		return
@@ -148,9 +148,10 @@ func (s *stage) hear(which string) {
 	s.step(Message{m})
 }
 
-// carry moves the request with this number, or else the oldest.
-func (s *stage) carry(how, number string) {
-	i := slices.IndexFunc(s.pending, func(p *passage) bool { return number == "" || p.request.ID == s.number(number) })
+// move takes the request with this number, or else the oldest, one step further on its
+// way. how is the scenario's command, which says what happens to it.
+func (s *stage) move(how, number string) {
+	i := slices.IndexFunc(s.pending, func(p *exchange) bool { return number == "" || p.request.ID == s.number(number) })
 	if i < 0 {
 		s.failf("%s %s: no such request is on its way", how, number)
 		return
@@ -183,8 +184,8 @@ func (s *stage) carry(how, number string) {
 	s.step(Outcome{*p.reply})
 }
 
-// surface has the store run the oldest request that was lost. Nobody hears the reply.
-func (s *stage) surface() {
+// applyLost has the store run the oldest request that was lost. Nobody receives the reply.
+func (s *stage) applyLost() {
 	if len(s.lost) == 0 {
 		s.failf("no request has been lost")
 		return
@@ -193,12 +194,13 @@ func (s *stage) surface() {
 	s.lost = s.lost[1:]
 }
 
-// rival is another locker, whose requests take no time. Its callers are exclusive, and hold for a minute.
-func (s *stage) rival(verb, name string) {
+// other makes a request of another locker, which takes no time. That locker's callers
+// are exclusive, and hold for a minute.
+func (s *stage) other(verb, name string) {
 	s.now = s.now.Add(time.Millisecond)
-	r := &wire.Request{Key: stageKey, Value: valueOf(name, rivalID), Mode: wire.Exclusive, SentAt: s.now, TicketTTL: time.Minute}
+	r := &wire.Request{Key: stageKey, Value: valueOf(name, otherID), Mode: wire.Exclusive, SentAt: s.now, TicketTTL: time.Minute}
 	switch verb {
-	case "claim":
+	case "acquire":
 		r.Verb, r.TicketAction = wire.Acquire, wire.ReplaceTicket
 		r.Candidates = []wire.Ticket{{Value: r.Value, TTL: time.Minute, Since: s.now, Mode: wire.Exclusive}}
 	case "release":
@@ -206,7 +208,7 @@ func (s *stage) rival(verb, name string) {
 	case "evict":
 		r.Verb, r.Value = wire.Evict, s.waiters[name].call.Value
 	default:
-		s.failf("a rival cannot %s", verb)
+		s.failf("the other locker cannot %s", verb)
 	}
-	s.apply(rivalID, s.now, r)
+	s.apply(otherID, s.now, r)
 }

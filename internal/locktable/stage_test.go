@@ -12,10 +12,10 @@ import (
 )
 
 const (
-	stageKey    = "doc"
-	ourID       = "0a"
-	rivalID     = "0b"
-	stageTicket = 3 * time.Second
+	stageKey       = "doc"
+	ourID          = "0a"
+	otherID        = "0b"
+	stageTicketTTL = 3 * time.Second
 )
 
 var errInvariant = errors.New("an invariant is broken")
@@ -27,26 +27,26 @@ type stage struct {
 	now   Time
 	timer Time
 
-	waiters    map[string]*Waiter
-	pending    []*passage      // requests that have had no outcome yet
-	lost       []*wire.Request // requests that were given up on, which the store may yet run
-	inbox      []wire.Message  // published to the table, and not yet heard
-	released   map[string]bool
-	lastSentAt Time
-	question   uint64
+	waiters      map[string]*Waiter
+	pending      []*exchange     // requests that have had no outcome yet
+	lost         []*wire.Request // requests that were given up on, which the store may yet run
+	inbox        []wire.Message  // published to the table, and not yet received
+	released     map[string]bool
+	lastSentAt   Time
+	lastExtendID uint64
 
 	log strings.Builder
-	err error // the first
+	err error // the first failure
 }
 
-// A passage is a request on its way, and its reply once the store has run it.
-type passage struct {
+// An exchange is a request on its way, and its reply once the store has run it.
+type exchange struct {
 	request *wire.Request
 	reply   *wire.Outcome
 }
 
 func newStage(edit func(*Config)) *stage {
-	cfg := Config{CommandTimeout: 2 * time.Second, TicketTTL: stageTicket, MaxWaiters: 4, MaxTotalWaiters: 8}
+	cfg := Config{CommandTimeout: 2 * time.Second, TicketTTL: stageTicketTTL, MaxWaiters: 4, MaxTotalWaiters: 8}
 	if edit != nil {
 		edit(&cfg)
 	}
@@ -90,7 +90,8 @@ func (s *stage) failf(format string, args ...any) {
 	}
 }
 
-// step is the driver. No two inputs come at the same time, so that stamps print as round numbers.
+// step gives the table an input, as the driver would. Each input comes 1 ms after the last,
+// so the table never has to adjust a send time, and times print as round numbers.
 func (s *stage) step(in Input) {
 	s.now = s.now.Add(time.Millisecond)
 	s.stepNow(in)
@@ -134,25 +135,26 @@ func (s *stage) carryOut(e Effect) {
 }
 
 func (s *stage) send(r *wire.Request) {
-	s.pending = append(s.pending, &passage{request: r})
+	s.pending = append(s.pending, &exchange{request: r})
 	if r.SentAt <= s.lastSentAt {
-		s.failf("request %d has no later stamp than the one before", r.ID)
+		s.failf("request %d has no later send time than the one before", r.ID)
 	}
 	s.lastSentAt = r.SentAt
-	var line []string
+	var candidates []string
 	for _, t := range r.Candidates {
-		line = append(line, t.Value+only(t.Flags != 0, "/", t.Flags))
+		candidates = append(candidates, t.Value+only(t.Flags != 0, "/", t.Flags))
 		if s.released[t.Value] {
-			s.failf("request %d claims with a value that has been released", r.ID)
+			s.failf("request %d has a candidate whose value has been released", r.ID)
 		}
 	}
 	if r.Verb == wire.Release {
 		s.released[r.Value] = true
 	}
 	s.printf("send %d: %v%s%s%s%s", r.ID, r.Verb, only(r.Value != "", " ", r.Value), only(r.TTL > 0, " ttl=", r.TTL),
-		only(r.MinHold > 0, " rest=", r.MinHold), only(r.TicketAction == wire.ReplaceTicket || line != nil, " ", line))
+		only(r.MinHold > 0, " min-hold=", r.MinHold), only(r.TicketAction == wire.ReplaceTicket || candidates != nil, " ", candidates))
 }
 
+// only returns the label and the value if ok, and otherwise "".
 func only(ok bool, label string, value any) string {
 	if !ok {
 		return ""
@@ -164,7 +166,7 @@ const storeEpoch = memstore.Micros(1e15)
 
 func (s *stage) storeNow() memstore.Micros { return storeEpoch + memstore.Micros(s.now/1000) }
 
-// apply has the store run a request of the table's or the rival's.
+// apply has the store run a request from the table or from the other locker.
 func (s *stage) apply(lockerID string, sent Time, r *wire.Request) wire.Outcome {
 	o, posts := s.store.Apply(s.storeNow(), memstore.Sender{Channel: wire.Channel("", lockerID), Sent: sent}, r)
 	for _, post := range posts {
