@@ -163,7 +163,7 @@ func TestSeveralKeysDoNotStartIfAnEarlierOneWasLostWhileTheLastWasTaken(t *testi
 	})
 }
 
-func TestObserverMayReleaseTheLockThatItHearsOf(t *testing.T) {
+func TestObserverMayReleaseTheLockOfItsEvent(t *testing.T) {
 	endings := map[string]func(*wl.Lock) error{
 		"Release": func(lock *wl.Lock) error { return lock.Release(context.Background()) },
 		"Park": func(lock *wl.Lock) error {

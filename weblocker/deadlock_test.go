@@ -130,8 +130,8 @@ func TestWaitingForOnesOwnLockIsADeadlock(t *testing.T) {
 	})
 }
 
-// The notes of a process that has been cut off still show its wait, for a while.
-func TestStaleNotesAreNoDeadlock(t *testing.T) {
+// The contention reports of a process that has been cut off still show its wait, for a while.
+func TestStaleReportsAreNoDeadlock(t *testing.T) {
 	simulated(t, func(w *world) {
 		a, b := w.process(), w.process(wl.WithFailOnDeadlock())
 		first, err := a.Acquire(w.Context(), ns, "0")
@@ -139,7 +139,7 @@ func TestStaleNotesAreNoDeadlock(t *testing.T) {
 		defer func() { _ = first.Release(w.Context()) }()
 		second := b.acquire()
 		defer func() { _ = second.Release(w.Context()) }()
-		a.link.OnRequest(dropNotesAfter(time.Now().Add(900 * time.Millisecond)))
+		a.link.OnRequest(dropReportsAfter(time.Now().Add(900 * time.Millisecond)))
 		_, err = a.Acquire(first.Context(), ns, id, wl.WithMaxWait(time.Second))
 		w.refused(err, wl.ErrTimeout)
 

@@ -176,9 +176,9 @@ func TestReleaseOfAnOuterLockIsNoSignOfOverload(t *testing.T) {
 	})
 }
 
-func TestBlockedCouriersKeepNoFinishedCallInMemory(t *testing.T) {
+func TestBlockedDispatchersKeepNoFinishedCallInMemory(t *testing.T) {
 	onLocal(t, func(w *world) {
-		const couriers = 64
+		const dispatchers = 64
 		stuck := make(chan struct{})
 		defer close(stuck)
 		l, err := wl.NewLocal(wl.WithSlowThreshold(time.Millisecond), wl.WithLogger(slog.New(slog.DiscardHandler)),
@@ -190,7 +190,7 @@ func TestBlockedCouriersKeepNoFinishedCallInMemory(t *testing.T) {
 		w.ok(err)
 		defer l.Close(w.Context())
 		slowly := func(context.Context) error { time.Sleep(time.Second); return nil }
-		for range couriers {
+		for range dispatchers {
 			w.ok(l.RunWithLock(w.Context(), "stuck", id, slowly))
 		}
 

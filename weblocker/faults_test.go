@@ -63,14 +63,14 @@ func TestRepeatedRequestsHarmNoLaterHolder(t *testing.T) {
 	each(t, func(w *world) {
 		p := w.process(wl.WithTicketTTL(time.Second))
 		w.foreign()
-		claim := p.link.Once(stepRequest("acquire"), faultlink.Fault{Repeat: true})
+		acquire := p.link.Once(stepRequest("acquire"), faultlink.Fault{Repeat: true})
 		release := p.link.Once(stepRequest("release"), faultlink.Fault{Repeat: true})
 		first, second := p.queue(), p.start()
 		w.redis.Del(w.Context(), lockKey)
 		first.passes()
 		second.passes()
 		third := p.hold()
-		for _, trap := range []*faultlink.Trap{claim, release} {
+		for _, trap := range []*faultlink.Trap{acquire, release} {
 			trap.Release()
 			await(w, trap.Repeated, "the copy")
 			w.true(w.value() == third.lock.Value(), "a copy of %q displaced the holder", trap.Args())
@@ -202,7 +202,7 @@ func TestScriptFlushBeforeEveryRequestIsHarmless(t *testing.T) {
 	})
 }
 
-func TestCallsAreBatchedAndReleasesPassAFloodOfClaims(t *testing.T) {
+func TestCallsAreBatchedAndReleasesPassAFloodOfAcquires(t *testing.T) {
 	simulated(t, func(w *world) {
 		p := w.process()
 		w.ok(p.try())
@@ -248,18 +248,18 @@ func TestDeadConnectionsDoNotBlockOtherKeys(t *testing.T) {
 	})
 }
 
-func TestLateNewsOfAValueDoesNotOvertakeItsRelease(t *testing.T) {
+func TestLateMessageAboutAValueDoesNotOvertakeItsRelease(t *testing.T) {
 	each(t, func(w *world) {
 		p := w.process(wl.WithCommandTimeout(patience))
 		j := p.hold()
 		trap := p.link.Once(stepRequest("release"), faultlink.Fault{Request: faultlink.Hold})
 		j.stop()
 		await(w, trap.Caught, "the release")
-		sweeps := p.link.Count(stepRequest("release"))
+		cleanUps := p.link.Count(stepRequest("release"))
 		channel := w.redis.PubSubChannels(w.Context(), "*").Val()[0]
 		w.ok(w.redis.Publish(w.Context(), channel, "grant 0 3000 0 14 "+lockKey+j.lock.Value()).Err())
-		time.Sleep(50 * time.Millisecond) // the time that a wrong sweep would need
-		w.true(sweeps() == 0, "swept while the release was on its way")
+		time.Sleep(50 * time.Millisecond) // the time that a wrong clean-up would need
+		w.true(cleanUps() == 0, "cleaned up while the release was on its way")
 		trap.Release()
 		w.ok(j.finish())
 	})

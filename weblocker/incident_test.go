@@ -15,13 +15,13 @@ import (
 	wl "github.com/weblock/weblock/weblocker"
 )
 
-func noteRequest(args []string) bool {
+func reportRequest(args []string) bool {
 	return strings.HasPrefix(args[0], "eval") && args[2] == "2" && strings.Contains(args[4], "~n{")
 }
 
-func dropNotesAfter(t time.Time) func([]string) faultlink.Fault {
+func dropReportsAfter(t time.Time) func([]string) faultlink.Fault {
 	return func(args []string) (f faultlink.Fault) {
-		if noteRequest(args) && time.Now().After(t) {
+		if reportRequest(args) && time.Now().After(t) {
 			f.Error = "ERR lost"
 		}
 		return f
@@ -75,11 +75,11 @@ func TestEveryProcessCountsAllWaiters(t *testing.T) {
 	})
 }
 
-func TestCountIsAMinimumWithoutANote(t *testing.T) {
+func TestCountIsAMinimumWithoutAReport(t *testing.T) {
 	simulated(t, func(w *world) {
 		a, b, operator := w.process(), w.process(), w.process()
 		a.hold()
-		b.link.OnRequest(dropNotesAfter(time.Now().Add(time.Second)))
+		b.link.OnRequest(dropReportsAfter(time.Now().Add(time.Second)))
 		b.queue()
 		b.start()
 		operator.counts(2)
@@ -100,10 +100,10 @@ func TestADeadProcessesWaitersStopCounting(t *testing.T) {
 	})
 }
 
-func TestBriefContentionWritesNoNote(t *testing.T) {
+func TestBriefContentionWritesNoReport(t *testing.T) {
 	simulated(t, func(w *world) {
 		a, b := w.process(), w.process()
-		fromA, fromB := a.link.Count(noteRequest), b.link.Count(noteRequest)
+		fromA, fromB := a.link.Count(reportRequest), b.link.Count(reportRequest)
 		long := a.hold()
 		time.Sleep(3 * time.Second)
 		next := b.queue()
@@ -111,16 +111,16 @@ func TestBriefContentionWritesNoNote(t *testing.T) {
 		long.passes()
 		time.Sleep(3 * time.Second)
 		next.passes()
-		w.true(fromA()+fromB() == 0, "%d and %d notes", fromA(), fromB())
+		w.true(fromA()+fromB() == 0, "%d and %d reports", fromA(), fromB())
 
 		a.hold()
 		b.queue()
 		time.Sleep(10 * time.Second)
-		w.true(fromA() == 0 && fromB() == 6, "%d and %d notes in a wait of 10 s, want the script and one every 2 s from the waiter", fromA(), fromB())
+		w.true(fromA() == 0 && fromB() == 6, "%d and %d reports in a wait of 10 s, want the script and one every 2 s from the waiter", fromA(), fromB())
 	})
 }
 
-func TestCloseRemovesNotes(t *testing.T) {
+func TestCloseRemovesReports(t *testing.T) {
 	each(t, func(w *world) {
 		p, operator := w.process(), w.process()
 		holder := operator.hold()

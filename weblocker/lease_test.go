@@ -60,7 +60,7 @@ func TestDeletedKeyIsReportedByReleaseRenewalExtendAndCheck(t *testing.T) {
 	})
 }
 
-func TestExtendOnlyRaises(t *testing.T) {
+func TestExtendNeverShortens(t *testing.T) {
 	alsoLocal(t, each, func(w *world) {
 		p := w.process()
 		for _, opt := range []wl.LockOption{nil, wl.WithShared()} {
@@ -137,7 +137,7 @@ func TestRenewalAnsweredTooLateRevivesNothing(t *testing.T) {
 		w.is(lock.Extend(w.Context(), time.Hour), wl.ErrLockLost)
 		w.true(lock.Validity() == 0, "validity %v", lock.Validity())
 		w.is(lock.Release(w.Context()), wl.ErrLockLost)
-		w.true(w.value() == "", "the raised key was left for an hour")
+		w.true(w.value() == "", "the extended key was left for an hour")
 	})
 }
 

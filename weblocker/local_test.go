@@ -40,7 +40,7 @@ func TestRenewalFenceMinimumHoldAndForcedReleaseInOneProcess(t *testing.T) {
 		after, _ := second.lock.Fence()
 		w.true(0 < before && before < after, "fence %d after %d", after, before)
 
-		w.true(w.refused(p.try(wl.WithNoWait()), wl.ErrLocked).Holder.Resting, "the holder is not resting")
+		w.true(w.refused(p.try(wl.WithNoWait()), wl.ErrLocked).Holder.Resting, "the holder is not in its minimum hold")
 		w.ok(p.try())
 		w.took(start, 998*time.Millisecond, 1005*time.Millisecond)
 		w.emptied()

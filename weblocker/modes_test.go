@@ -24,7 +24,7 @@ func TestReadersEnterTogetherUpToTheNextWriter(t *testing.T) {
 		shared := wl.WithShared()
 		writer := a.hold()
 		readers := []*job{apart(b.queue(shared)), apart(c.queue(shared)), apart(b.start(shared)), apart(a.start(shared))}
-		// Redis has not heard of this writer, who is behind its process's readers.
+		// Redis does not know of this writer, who is behind its process's readers.
 		nextWriter := apart(b.start())
 		lateReaders := []*job{apart(w.process(neverPoll...).queue(shared)), a.start(shared)}
 
@@ -58,12 +58,12 @@ func TestManyLocalReadersEnterInFewRequests(t *testing.T) {
 		for range 150 {
 			readers = append(readers, p.start(wl.WithShared()))
 		}
-		claims := p.link.Count(stepRequest("acquire"))
+		acquires := p.link.Count(stepRequest("acquire"))
 		w.ok(writer.finish())
 		for _, j := range readers {
 			j.enters()
 		}
-		w.true(claims() <= 10, "%d requests for 150 readers", claims())
+		w.true(acquires() <= 10, "%d requests for 150 readers", acquires())
 	})
 }
 
@@ -195,7 +195,7 @@ func TestMinHoldKeepsTheKeyAndThenTheOrder(t *testing.T) {
 		repeat.Release()
 		await(w, repeat.Repeated, "a second release")
 		if w.exact {
-			w.true(w.refused(a.try(wl.WithNoWait()), wl.ErrLocked).Holder.Resting, "the holder is not resting")
+			w.true(w.refused(a.try(wl.WithNoWait()), wl.ErrLocked).Holder.Resting, "the holder is not in its minimum hold")
 			w.true(w.ttl() > hold, "the key would be free for SET NX ahead of the waiter")
 		}
 		waiter.passes()
@@ -208,7 +208,7 @@ func TestMinHoldKeepsTheKeyAndThenTheOrder(t *testing.T) {
 	})
 }
 
-func TestBargerTakesNoPlaceAndBlocksNobody(t *testing.T) {
+func TestBargerTakesNoQueuePositionAndBlocksNobody(t *testing.T) {
 	each(t, func(w *world) {
 		a, b := w.process(), w.process()
 		holder := a.hold()
@@ -230,10 +230,10 @@ func TestTakeoverEvictsOnlyTheHolderItFirstSaw(t *testing.T) {
 	alsoLocal(t, each, func(w *world) {
 		a, b := w.process(), w.process()
 		takeover := []wl.LockOption{wl.WithTakeover(), wl.WithMaxWait(time.Second), wl.WithTTL(time.Hour)}
-		for _, rivals := range [][]*process{{b, b, w.process()}, {a, a}} {
+		for _, competitors := range [][]*process{{b, b, w.process()}, {a, a}} {
 			stuck := a.hold()
 			var jobs []*job
-			for _, p := range rivals {
+			for _, p := range competitors {
 				jobs = append(jobs, p.start(takeover...))
 			}
 			w.lost(stuck.ctx)
@@ -292,7 +292,7 @@ func TestGrantThatOutrunsTheReplyIsConfirmedAtOnce(t *testing.T) {
 	simulated(t, func(w *world) {
 		two := wl.WithLimit(2)
 		other, p := w.process().hold(two), w.process(neverPoll...)
-		// The first waiter's second request carries both: it seats one and files the other.
+		// The first waiter's second request carries both: it grants one a permit and enqueues the other.
 		p.link.Once(stepRequest("acquire"), faultlink.Fault{Error: "LOADING wait"})
 		both := p.link.Once(stepRequest("acquire"), faultlink.Fault{Reply: faultlink.Hold})
 		first := p.start(two, wl.WithBackoff(time.Second, time.Second))

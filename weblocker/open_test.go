@@ -137,7 +137,7 @@ func TestOpenKeepsDeadlinesBeforeFirstContact(t *testing.T) {
 	defer cancel()
 	w.is(p.Ping(ctx), context.DeadlineExceeded)
 	link.Resume()
-	w.ok(p.try()) // the claim that was held back has been undone
+	w.ok(p.try()) // the acquire request that was held back has been undone
 }
 
 func TestOpenOnSentinel(t *testing.T) {

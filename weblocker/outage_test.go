@@ -14,14 +14,14 @@ import (
 const outageLimit = 500 * time.Millisecond
 
 func TestOutageLimitEndsWaitsAndThenRefusesAtOnce(t *testing.T) {
-	for name, fail := range map[string]func(*process) (mend func()){
+	for name, fail := range map[string]func(*process) (fix func()){
 		"down":   func(p *process) func() { p.link.Cut(); return p.link.Heal },
 		"silent": func(p *process) func() { p.link.Hang(); return p.link.Resume },
 	} {
 		t.Run(name, func(t *testing.T) {
 			each(t, func(w *world) {
 				p := w.process(wl.WithOutageLimit(outageLimit), wl.WithMaxWait(time.Hour))
-				mend, start := fail(p), time.Now()
+				fix, start := fail(p), time.Now()
 				w.refused(p.try(), wl.ErrUnavailable)
 				w.took(start, outageLimit, outageLimit)
 				e := w.refused(p.RunWithLock(w.Context(), ns, "2", nothing), wl.ErrUnavailable)
@@ -29,7 +29,7 @@ func TestOutageLimitEndsWaitsAndThenRefusesAtOnce(t *testing.T) {
 				patient := p.start(wl.WithOutageLimit(0))
 				patient.waits()
 
-				mend()
+				fix()
 				start = time.Now()
 				w.eventually("service", func() bool { return p.RunWithLock(w.Context(), ns, "2", nothing) == nil })
 				w.took(start, 0, 101*time.Millisecond)

@@ -144,24 +144,24 @@ func TestAWaiterNearItsLimit(t *testing.T) {
 			s.near.passes()
 		}},
 		"is passed over, still listed, and gives up on time": {test: func(s scene) {
-			rival := s.start()
+			competitor := s.start()
 			s.start()
 			lapse(s)
 			nearing(s)
 			s.holder.passes()
-			rival.enters()
+			competitor.enters()
 			s.w.true(len(s.Snapshot()[0].Waiters) == 2, "got %+v, want two waiters", s.Snapshot())
 			s.near.fails(wl.ErrTimeout)
 			s.w.took(s.began, limit, limit)
 		}},
 		"is served after all if nobody else is left": {test: func(s scene) {
-			rival := s.start()
+			competitor := s.start()
 			lapse(s)
 			nearing(s)
 			s.holder.passes()
-			rival.enters()
+			competitor.enters()
 			s.near.waits()
-			rival.passes()
+			competitor.passes()
 			s.near.passes()
 		}},
 	} {

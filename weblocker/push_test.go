@@ -13,7 +13,7 @@ func TestMissedMessageCostsOnePoll(t *testing.T) {
 	each(t, func(w *world) {
 		holder, b := w.process().hold(), w.process()
 		j := b.queue()
-		b.deafen()
+		b.dropMessages()
 		start := time.Now()
 		w.ok(holder.finish())
 		j.passes()
@@ -59,7 +59,7 @@ func TestDeadSubscriptionIsReplacedAndWhatWasMissedFound(t *testing.T) {
 		evicted, err := p.Acquire(w.Context(), ns, "2")
 		w.ok(err)
 		holder, j := a.hold(), p.queue()
-		p.deafen()
+		p.dropMessages()
 		w.ok(holder.finish())
 		_, err = a.ForceRelease(w.Context(), ns, "2")
 		w.ok(err)

@@ -165,12 +165,12 @@ func TestAnyNumberOfDeadWaitersCostOneTicketLife(t *testing.T) {
 	})
 }
 
-func TestWaiterThatHearsNoRepliesStopsWinning(t *testing.T) {
+func TestWaiterThatReceivesNoRepliesStopsWinning(t *testing.T) {
 	simulated(t, func(w *world) {
 		holder, mute := w.process().hold(), w.process()
 		mute.queue()
 		live := w.process().queue()
-		mute.deafen()
+		mute.dropMessages()
 		mute.link.OnRequest(func(args []string) faultlink.Fault {
 			if anyRequest(args) {
 				return faultlink.Fault{Reply: faultlink.Drop}
@@ -189,7 +189,7 @@ func TestLeavingWaiterPassesOnAGrantThatCrossed(t *testing.T) {
 		holder, b := w.process().hold(), w.process(neverPoll...)
 		leaver := b.queue()
 		next := w.process(neverPoll...).queue()
-		b.deafen()
+		b.dropMessages()
 		w.ok(holder.finish())
 		leaver.cancel()
 		leaver.fails(context.Canceled)
@@ -221,7 +221,7 @@ func TestLeaseFromTheQueueStartsShortAndRises(t *testing.T) {
 		await(w, trap.Caught, "the confirmation")
 		w.true(next.lock.Validity() < 3*time.Second || !w.exact, "validity %v", next.lock.Validity())
 		// The first confirmation hangs for good, and a second is sent in time.
-		w.eventually("the whole lease", func() bool { return next.lock.Validity() > 59*time.Minute })
+		w.eventually("the full lease", func() bool { return next.lock.Validity() > 59*time.Minute })
 		w.true(w.ttl() > 59*time.Minute, "TTL %v", w.ttl())
 
 		var lock *wl.Lock

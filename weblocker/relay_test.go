@@ -19,28 +19,30 @@ var (
 	heldBack = faultlink.Fault{Request: faultlink.Hold}
 )
 
-func swapRequest(args []string) bool { return strings.HasPrefix(args[0], "eval") && args[2] == "2" }
+func relayUpdateRequest(args []string) bool {
+	return strings.HasPrefix(args[0], "eval") && args[2] == "2"
+}
 
-// relay has the lock pass between two jobs, with fault striking the swap that tells
+// relay has the lock pass between two jobs, with fault striking the relay update that tells
 // Redis of it. A relay needs a fresh answer from
 // Redis, so on a busy machine it may take more than one go.
-func (p *process) relay(fault faultlink.Fault) (from, to *job, swap *faultlink.Trap) {
+func (p *process) relay(fault faultlink.Fault) (from, to *job, update *faultlink.Trap) {
 	p.w.Helper()
 	for range 20 {
 		p.link.OnRequest(nil)
 		from, to = p.hold(anySlack), p.start(anySlack)
 		p.refresh(from)
-		swap = p.link.Once(func(args []string) bool { return swapRequest(args) || stepRequest("release")(args) }, fault)
+		update = p.link.Once(func(args []string) bool { return relayUpdateRequest(args) || stepRequest("release")(args) }, fault)
 		p.link.OnRequest(func(args []string) faultlink.Fault {
-			if fault.Request == faultlink.Hold && swapRequest(args) && !isClosed(swap.Answered) {
+			if fault.Request == faultlink.Hold && relayUpdateRequest(args) && !isClosed(update.Answered) {
 				return faultlink.Fault{Error: "LOADING wait"} // or a renewal would tell Redis first
 			}
 			return faultlink.Fault{}
 		})
-		if from.stop(); swapRequest(swap.Args()) {
-			return from, to.enters(), swap
+		if from.stop(); relayUpdateRequest(update.Args()) {
+			return from, to.enters(), update
 		}
-		swap.Release()
+		update.Release()
 		_, _ = from.finish(), to.finish()
 		p.w.emptied()
 	}
@@ -54,14 +56,14 @@ func (p *process) refresh(holder *job) {
 	p.w.ok(err)
 }
 
-func TestRelayStartsTheSuccessorBeforeRedisHears(t *testing.T) {
+func TestRelayStartsTheSuccessorBeforeRedisKnows(t *testing.T) {
 	each(t, func(w *world) {
 		p := w.process(wl.WithCommandTimeout(patience))
-		from, to, swap := p.relay(heldBack)
+		from, to, update := p.relay(heldBack)
 		w.is(context.Cause(from.ctx), wl.ErrReleased)
 		w.true(w.value() == from.lock.Value() && to.lock.Value() != w.value(), "Redis has %q", w.value())
 		w.true(!isClosed(from.done), "the first returned before Redis had confirmed its hold")
-		swap.Release()
+		update.Release()
 		w.ok(from.finish())
 		w.true(w.value() == to.lock.Value(), "Redis has %q", w.value())
 		to.passes()
@@ -69,7 +71,7 @@ func TestRelayStartsTheSuccessorBeforeRedisHears(t *testing.T) {
 	})
 }
 
-func TestRelayInventsNoLossWhenASwapGoesAstray(t *testing.T) {
+func TestRelayInventsNoLossWhenAnUpdateGoesAstray(t *testing.T) {
 	for name, fault := range map[string]faultlink.Fault{
 		"request lost": {Request: faultlink.Drop},
 		"reply lost":   {Reply: faultlink.Drop},
@@ -91,14 +93,14 @@ func TestRelayInventsNoLossWhenASwapGoesAstray(t *testing.T) {
 	}
 }
 
-func TestSwapThatLandsAfterItsRunHarmsNobody(t *testing.T) {
+func TestRelayUpdateThatLandsAfterItsChainHarmsNobody(t *testing.T) {
 	each(t, func(w *world) {
 		p := w.process(wl.WithCommandTimeout(patience))
 		from, to, late := p.relay(heldBack)
-		to.passes() // its release overtakes the swap, and confirms both
+		to.passes() // its release overtakes the relay update, and confirms both
 		w.ok(from.finish())
 		late.Release()
-		await(w, late.Answered, "the late swap")
+		await(w, late.Answered, "the late relay update")
 		w.emptied()
 
 		from, to, repeat := p.relay(faultlink.Fault{Repeat: true})
@@ -115,23 +117,23 @@ func TestSwapThatLandsAfterItsRunHarmsNobody(t *testing.T) {
 func TestRelayHidesNoLoss(t *testing.T) {
 	each(t, func(w *world) {
 		p := w.process(wl.WithCommandTimeout(patience))
-		from, to, swap := p.relay(heldBack)
+		from, to, update := p.relay(heldBack)
 		w.foreign() // as after an eviction by Redis, of which nobody is told
-		swap.Release()
+		update.Release()
 		w.is(from.finish(), wl.ErrLockLost)
 		to.loses()
 		w.true(w.value() == "theirs", "Redis has %q", w.value())
 	})
 }
 
-func TestForcedReleaseEndsARunWhicheverValueItSaw(t *testing.T) {
+func TestForcedReleaseEndsARelayChainWhicheverValueItSaw(t *testing.T) {
 	each(t, func(w *world) {
 		p, operator := w.process(wl.WithCommandTimeout(patience)), w.process()
-		from, to, swap := p.relay(heldBack)
+		from, to, update := p.relay(heldBack)
 		n, err := operator.ForceRelease(w.Context(), ns, id)
 		w.true(n == 1 && err == nil, "evicted %d: %v", n, err)
 		w.lost(to.ctx)
-		swap.Release()
+		update.Release()
 		w.is(from.finish(), wl.ErrLockLost)
 		to.loses()
 		w.emptied()
@@ -174,7 +176,7 @@ func TestRelayPassesAnotherProcessOnlyWithinItsSlack(t *testing.T) {
 	})
 }
 
-func TestTakeoverEvictsARunOnlyForTheHolderItSaw(t *testing.T) {
+func TestTakeoverEvictsARelayChainOnlyForTheHolderItSaw(t *testing.T) {
 	each(t, func(w *world) {
 		p, other := w.process(), w.process()
 		takeover := []wl.LockOption{wl.WithTakeover(), wl.WithMaxWait(time.Second)}

@@ -88,7 +88,7 @@ func (p *process) soleHolder() wl.Holder {
 	return info.Holders[0]
 }
 
-func TestTheKeyPassesOnWhenTheLastPartyHasGone(t *testing.T) {
+func TestTheKeyPassesOnWhenTheLastParticipantHasGone(t *testing.T) {
 	everywhere(t, func(w *world, start func() *process) {
 		a, b, c := start(), start(), start()
 		for _, lenderFirst := range []bool{true, false} {
@@ -120,7 +120,7 @@ func TestTheKeyPassesOnWhenTheLastPartyHasGone(t *testing.T) {
 	})
 }
 
-func TestEachPartyHasItsOwnLease(t *testing.T) {
+func TestEachParticipantHasItsOwnLease(t *testing.T) {
 	everywhere(t, func(w *world, start func() *process) {
 		a, b := start(), start()
 		lender := a.acquire(wl.WithTTL(time.Hour))
@@ -154,7 +154,7 @@ func TestParking(t *testing.T) {
 		w.true(b.soleHolder().Parked, "it does not show as parked")
 
 		visit := b.resume(token)
-		w.true(!b.soleHolder().Parked, "it shows as parked while a party works")
+		w.true(!b.soleHolder().Parked, "it shows as parked while a participant works")
 		w.true(w.park(visit, 0) == token, "the token changed")
 		w.true(b.soleHolder().TTL > 59*time.Minute, "Park(0) touched the parking")
 
@@ -187,7 +187,7 @@ func TestAReleaseEndsOnlyTheParkingsThatItsResumeFound(t *testing.T) {
 	})
 }
 
-func TestAPartyThatHasLostItsLeaseLeavesTheParking(t *testing.T) {
+func TestAParticipantThatHasLostItsLeaseLeavesTheParking(t *testing.T) {
 	everywhere(t, func(w *world, start func() *process) {
 		p := start()
 		token := w.park(p.acquire(), time.Hour)
@@ -202,7 +202,7 @@ func TestAPartyThatHasLostItsLeaseLeavesTheParking(t *testing.T) {
 	})
 }
 
-func TestAWaiterHearsThatAParkingHasShortenedTheHold(t *testing.T) {
+func TestAWaiterIsToldThatAParkingHasShortenedTheHold(t *testing.T) {
 	each(t, func(w *world) {
 		a, b := w.process(), w.process(neverPoll...)
 		lock := a.acquire(wl.WithTTL(time.Hour))
@@ -254,14 +254,14 @@ func TestATokenForOneOfSeveralKeys(t *testing.T) {
 	})
 }
 
-func TestTheLastPartyAppliesTheMinimumHold(t *testing.T) {
+func TestTheLastParticipantAppliesTheMinimumHold(t *testing.T) {
 	everywhere(t, func(w *world, start func() *process) {
 		a, b := start(), start()
 		lender := a.acquire(wl.WithMinHold(time.Hour))
 		token := w.token(lender)
 		borrower := b.resume(token)
 		w.release(lender)
-		w.true(!b.soleHolder().Resting, "it rests under a borrower")
+		w.true(!b.soleHolder().Resting, "it shows as in its minimum hold under a borrower")
 		w.release(borrower)
 		h := b.soleHolder()
 		w.true(h.Resting && h.TTL > 59*time.Minute, "the holder is %+v", h)
@@ -276,7 +276,7 @@ func TestTheLastPartyAppliesTheMinimumHold(t *testing.T) {
 	})
 }
 
-func TestAnEvictionEndsEveryParty(t *testing.T) {
+func TestAnEvictionEndsEveryParticipant(t *testing.T) {
 	evictions := map[string]func(p *process, plain string, lend func()){
 		"forced": func(p *process, _ string, lend func()) {
 			lend()
@@ -299,13 +299,13 @@ func TestAnEvictionEndsEveryParty(t *testing.T) {
 			everywhere(t, func(w *world, start func() *process) {
 				a, b, c := start(), start(), start()
 				var token string
-				parties := []*wl.Lock{a.acquire(wl.WithTTL(time.Hour))}
-				evict(start(), parties[0].Value(), func() {
-					token = w.token(parties[0])
+				participants := []*wl.Lock{a.acquire(wl.WithTTL(time.Hour))}
+				evict(start(), participants[0].Value(), func() {
+					token = w.token(participants[0])
 					w.park(b.resume(token), time.Hour)
-					parties = append(parties, b.resume(token, wl.WithTTL(time.Hour)), c.resume(token, wl.WithTTL(time.Hour)))
+					participants = append(participants, b.resume(token, wl.WithTTL(time.Hour)), c.resume(token, wl.WithTTL(time.Hour)))
 				})
-				for _, lock := range parties {
+				for _, lock := range participants {
 					w.lost(lock.Context())
 					w.is(lock.Release(w.Context()), wl.ErrLockLost)
 				}
@@ -408,23 +408,23 @@ func TestAHoldCountsTowardsTheForeignTurn(t *testing.T) {
 	})
 }
 
-func TestAHoldHasRoomForSoManyParties(t *testing.T) {
+func TestAHoldHasRoomForSoManyParticipants(t *testing.T) {
 	t.Parallel()
 	onRedis(t, func(w *world) {
 		p := w.process()
-		parties := []*wl.Lock{p.acquire()}
-		token := w.token(parties[0])
-		for len(parties) < wire.MaxParticipants {
-			parties = append(parties, p.resume(token))
+		participants := []*wl.Lock{p.acquire()}
+		token := w.token(participants[0])
+		for len(participants) < wire.MaxParticipants {
+			participants = append(participants, p.resume(token))
 		}
 		_, err := p.Resume(w.Context(), ns, id, token)
 		w.refused(err, wl.ErrQueueFull)
-		for _, lock := range parties[1:] {
+		for _, lock := range participants[1:] {
 			w.release(lock)
 		}
 		lines := strings.Count(w.redis.Get(w.Context(), recordKey).Val(), "\n")
 		w.true(lines == wire.MaxFormerParticipants+1, "the record has %d entries", lines)
-		w.release(parties[0])
+		w.release(participants[0])
 	})
 }
 
@@ -432,7 +432,7 @@ func TestResumeThatATakeoverOvertakesIsNoOutage(t *testing.T) {
 	simulated(t, func(w *world) {
 		a, b := w.process(), w.process()
 		token := w.park(a.acquire(), time.Minute)
-		b.deafen()
+		b.dropMessages()
 		taker := b.queue(wl.WithTakeover(), wl.WithMaxWait(100*time.Millisecond))
 		resumes := func(args []string) bool { return slices.Contains(args, "resume") }
 		b.link.Once(resumes, faultlink.Fault{Reply: faultlink.Hold, Wait: 200 * time.Millisecond})
@@ -452,7 +452,7 @@ func TestAMinimumHoldThatOutlastsItsParkingIsNotTakenOver(t *testing.T) {
 		info, err := b.Inspect(w.Context(), ns, id)
 		w.ok(err)
 		if h := info.Holders[0]; h.Parked || !h.Resting {
-			w.Errorf("got %#v, want a holder that is resting and not parked", h)
+			w.Errorf("got %#v, want a holder that is in its minimum hold and not parked", h)
 		}
 		w.refused(b.try(wl.WithTakeover(), wl.WithMaxWait(500*time.Millisecond)), wl.ErrTimeout)
 		_, err = b.ForceRelease(w.Context(), ns, id)

@@ -35,8 +35,8 @@ func TestBareNumberWarnsOnce(t *testing.T) {
 					p = w.process(c.option)
 				}
 				want := fmt.Sprintf(`level=WARN msg="weblock: %s was given %d,`, c.name, c.number)
-				mend := fmt.Sprintf("%d*time.Millisecond", c.number)
-				w.true(strings.Count(p.logged(), want) == 1 && strings.Contains(p.logged(), mend), "log:\n%s", p.logged())
+				fix := fmt.Sprintf("%d*time.Millisecond", c.number)
+				w.true(strings.Count(p.logged(), want) == 1 && strings.Contains(p.logged(), fix), "log:\n%s", p.logged())
 			})
 		})
 	}

@@ -227,8 +227,8 @@ func (p *process) acquire(opts ...wl.LockOption) *wl.Lock {
 	return lock
 }
 
-// deafen loses every message to the process.
-func (p *process) deafen() {
+// dropMessages loses every message to the process.
+func (p *process) dropMessages() {
 	p.link.OnMessage(func(faultlink.Message) []faultlink.Message { return nil })
 }
 
@@ -481,7 +481,7 @@ func stepRequest(verb string) faultlink.Match {
 		if !strings.HasPrefix(args[0], "eval") || args[2] != "3" && args[2] != "4" {
 			return false
 		}
-		if args[2] == "4" { // with the record of parties
+		if args[2] == "4" { // with the record of participants
 			return len(args) > 8 && args[8] == verb
 		}
 		return len(args) == 7 && verb == "release" || len(args) > 7 && args[7] == verb
@@ -492,5 +492,5 @@ func extendRequest(args []string) bool {
 	return strings.HasPrefix(args[0], "eval") && len(args) == 6 && args[2] == "1" && args[5] != "0"
 }
 
-// neverPoll leaves messages as the only way to hear of a grant.
+// neverPoll leaves messages as the only way to learn of a grant.
 var neverPoll = []wl.Option{wl.WithBackoff(time.Hour, time.Hour), wl.WithTicketTTL(time.Hour), wl.WithTTL(time.Hour)}

@@ -44,12 +44,12 @@ func (w *worker) work(ctx context.Context, rng *rand.Rand) {
 		for _, i := range rng.Perm(len(st.lanes)) {
 			c.keys = append(c.keys, key{Lane: st.lanes[i]})
 		}
-		var crowd sync.WaitGroup
-		for range st.crowd {
-			crowd.Go(backport.New(*c).make)
+		var others sync.WaitGroup
+		for range st.extraCallers {
+			others.Go(backport.New(*c).make)
 		}
 		c.make()
-		crowd.Wait()
+		others.Wait()
 	}
 }
 

@@ -20,7 +20,7 @@ const (
 // A faultKind is one row of the table in docs/faults.md.
 type faultKind struct {
 	name string
-	// inject returns once the fault has struck and been mended.
+	// inject returns once the fault has struck and been fixed.
 	inject func(*strike) error
 	shapes []shape // whose servers it can strike; none for a fault in a worker
 	moves  bool    // it may give keys another primary
@@ -140,7 +140,7 @@ func spoilLinks(how action) func(*strike) error {
 			o.Links = s.rng.Uint64() | 1<<s.rng.IntN(len(s.servers.nodes))
 		}
 		tell(o)
-		defer tell(order{Do: mendLinks})
+		defer tell(order{Do: fixLinks})
 		return s.linger(2 * usualLease)
 	}
 }

@@ -112,7 +112,7 @@ func (s *strike) hangPrimary() error {
 func (s *strike) depose(fell, revive func(*redistest.Server) error) error {
 	old := s.owners[s.lane]
 	replicas := s.servers.replicas(old)
-	// The vigil begins either while the replicas still hear of it, or just after.
+	// The vigil begins either while the replicas still receive it, or just after.
 	early := s.rng.IntN(3) == 0
 	var err error
 	if early {

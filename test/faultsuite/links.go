@@ -53,7 +53,7 @@ func (ls *links) spoil(o order) {
 	}
 }
 
-func (ls *links) mend() {
+func (ls *links) fix() {
 	for _, link := range ls.links {
 		link.OnRequest(nil)
 		link.OnMessage(nil)

@@ -142,15 +142,15 @@ func (r *run) round(strikes []*strike) error {
 	r.slowest = max(r.slowest, took)
 	r.log.Info("recovered", "after", names, "in", took.Round(time.Millisecond), "acquisitions", r.journal.acquisitions())
 	r.fleet.tellAll(order{Do: endVigil})
-	if err := r.noteOwners(strikes[0]); err != nil {
+	if err := r.recordOwners(strikes[0]); err != nil {
 		return err
 	}
 	return r.checkExpiries()
 }
 
-// noteOwners records a failover that nobody asked for. A machine that is starved
+// recordOwners records a failover that nobody asked for. A machine that is starved
 // of CPU can cause one, and it is as able to lose a lock as any other.
-func (r *run) noteOwners(s *strike) error {
+func (r *run) recordOwners(s *strike) error {
 	before, since := r.owners, r.ownersSeen
 	r.ownersSeen = now()
 	err := r.servers.waitHealthy()

@@ -18,11 +18,11 @@ type style struct {
 	via    func(*call) error
 	opts   []weblocker.LockOption
 
-	mode   weblocker.Mode // exclusive if empty
-	fenced bool
-	crowd  int           // more callers that ask along with it
-	wait   time.Duration // usualWait if 0, and none if negative
-	work   time.Duration // at most; a moment if 0
+	mode         weblocker.Mode // exclusive if empty
+	fenced       bool
+	extraCallers int           // more callers that ask along with it
+	wait         time.Duration // usualWait if 0, and none if negative
+	work         time.Duration // at most; a moment if 0
 }
 
 const (
@@ -49,8 +49,8 @@ var styles = []style{
 	{name: "hasty", weight: 20, lanes: []lane{plainLane, otherLane, limitedLane}, wait: 3 * time.Millisecond},
 	{name: "barge", weight: 10, lanes: plainLanes, wait: brief, opts: []weblocker.LockOption{weblocker.WithBarging()}},
 	{name: "min-hold", weight: 5, lanes: plainLanes, opts: []weblocker.LockOption{weblocker.WithMinHold(10 * time.Millisecond)}},
-	{name: "relay", weight: 25, lanes: plainLanes, crowd: 3, opts: relayed},
-	{name: "relay-overrun", weight: 1, lanes: plainLanes, crowd: 2, opts: slices.Concat(relayed, briefLease), work: brief},
+	{name: "relay", weight: 25, lanes: plainLanes, extraCallers: 3, opts: relayed},
+	{name: "relay-overrun", weight: 1, lanes: plainLanes, extraCallers: 2, opts: slices.Concat(relayed, briefLease), work: brief},
 	{name: "renew", weight: 2, lanes: plainLanes, opts: renewing, work: 4 * brief},
 	{name: "overrun", weight: 2, lanes: plainLanes, opts: briefLease, work: 2 * brief},
 

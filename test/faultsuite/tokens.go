@@ -16,7 +16,7 @@ func (c *call) lend() error {
 	return c.handOver(func(first *weblocker.Lock) (string, error) { return first.HoldToken(c.ctx) })
 }
 
-// park leaves the hold with no party for a moment.
+// park leaves the hold with no participant for a moment.
 func (c *call) park() error {
 	return c.handOver(func(first *weblocker.Lock) (string, error) { return first.Park(c.ctx, usualLease) })
 }

@@ -41,7 +41,7 @@ func (c *call) watch(lock *weblocker.Lock) *watch {
 	return w
 }
 
-// look notes a renewal or a loss, and returns when it looked.
+// look records a renewal or a loss, and returns when it looked.
 func (w *watch) look() instant {
 	t := now()
 	switch validity := w.lock.Validity(); {

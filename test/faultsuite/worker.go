@@ -54,7 +54,7 @@ type action int
 const (
 	keepVigil action = iota
 	endVigil
-	mendLinks
+	fixLinks
 	cutLinks
 	hangLinks
 	delayLinks
@@ -161,10 +161,10 @@ func (w *worker) obey(ctx context.Context, wg *sync.WaitGroup) {
 			dismiss = w.beginVigil(ctx, wg, o.Key)
 		case o.Do == endVigil:
 			dismiss()
-		case o.Do != mendLinks:
+		case o.Do != fixLinks:
 			w.links.spoil(o)
 		case w.Sabotage != progressCheck:
-			w.links.mend()
+			w.links.fix()
 		}
 	}
 }

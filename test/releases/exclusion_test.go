@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// A style is how one caller of a crowd asks for its locks.
+// A style is how one of many callers asks for its locks.
 type style struct {
 	ids     string
 	options []string
@@ -82,7 +82,7 @@ func (h *house) leave(id string) {
 }
 
 // Each release runs a caller of each style, all at once.
-func TestExclusionInACrowd(t *testing.T) {
+func TestExclusionAmongManyCallers(t *testing.T) {
 	t.Parallel()
 	const rounds = 25
 	exclusive, all := []aclRow{exclusiveRow, handOffRow}, []aclRow{exclusiveRow, sharedRow, handOffRow}

@@ -139,7 +139,7 @@ func (p process) queue(id string, options ...string) *caller {
 	p.Helper()
 	before := p.inspect(id).Waiters
 	c := p.ask(id, options...)
-	eventually(p, "a place in the queue", func() bool {
+	eventually(p, "a queue position", func() bool {
 		c.waits()
 		return slices.ContainsFunc(p.inspect(id).Waiters, func(w weblocker.Waiter) bool {
 			return w.Host == p.release && !slices.ContainsFunc(before, func(old weblocker.Waiter) bool { return old.Value == w.Value })

@@ -37,7 +37,7 @@ func TestMinimumHold(t *testing.T) {
 		pb.refused("long")
 		pb.ask("long", "takeover", "wait=500ms").gets("timeout")
 		if info := pb.inspect("long"); len(info.Holders) != 1 || !info.Holders[0].Resting {
-			t.Errorf("want a resting holder, got %+v", info)
+			t.Errorf("want a holder in its minimum hold, got %+v", info)
 		}
 
 		began := time.Now()

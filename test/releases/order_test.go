@@ -40,7 +40,7 @@ func TestOrderOfArrival(t *testing.T) {
 	}
 }
 
-// Redis hears of a caller that is behind another of its process only later, with its age.
+// Redis learns of a caller that is behind another of its process only later, with its age.
 func TestOrderWithABacklogInEachProcess(t *testing.T) {
 	// Ages are measured a request's delay before Redis reads them, so arrivals must be further apart than that.
 	const apart = 300 * time.Millisecond
@@ -110,7 +110,7 @@ func TestALimitCountsBothReleases(t *testing.T) {
 	})
 }
 
-func TestBargingTakesNoPlace(t *testing.T) {
+func TestBargingTakesNoQueuePosition(t *testing.T) {
 	bothWays(t, func(t *testing.T, a, b release) {
 		f := newFleet(t, 1, exclusiveRow, handOffRow)
 		holder, other := f.start(a).hold("1", "fenced"), f.start(b, "poll=20ms")

@@ -9,8 +9,8 @@ import (
 
 // tokenPasses runs a scenario in which a hold token made by release a is used by release b:
 // within the tree, and both ways between the tree and release 2. Each participant is a
-// process of its own. The rival, which wants the same lock, is a process of release 1.
-func tokenPasses(t *testing.T, scenario func(t *testing.T, f fleet, a, b release, rival process)) {
+// process of its own. The competitor, which wants the same lock, is a process of release 1.
+func tokenPasses(t *testing.T, scenario func(t *testing.T, f fleet, a, b release, competitor process)) {
 	t.Parallel()
 	tree := workingTree(t)
 	inPairs(t, [][2]release{{tree, tree}, {tree, release2(t)}, {release2(t), tree}}, func(t *testing.T, a, b release) {
@@ -44,16 +44,16 @@ func (p process) resume(token string, options ...string) *caller {
 func (p process) die() { _ = p.client.Close() }
 
 func TestALenderThatDiesFreesNothingUnderItsBorrower(t *testing.T) {
-	tokenPasses(t, func(t *testing.T, f fleet, a, b release, rival process) {
+	tokenPasses(t, func(t *testing.T, f fleet, a, b release, competitor process) {
 		borrowing := f.start(b)
 		lender := f.start(a).hold("1", "fenced", "ttl=2s", "renew")
 		borrower := borrowing.resume(lender.token()).gets("")
 		if borrower.Fence != lender.Fence {
 			t.Errorf("the borrower has the fence %d, and the lender %d", borrower.Fence, lender.Fence)
 		}
-		next := rival.queue("1", "fenced")
+		next := competitor.queue("1", "fenced")
 		lender.die()
-		rival.ask("1", "wait=2500ms").gets("timeout") // which outlasts the lender's lease
+		competitor.ask("1", "wait=2500ms").gets("timeout") // which outlasts the lender's lease
 		next.waits()
 		borrower.park(0)
 		next.gets("").follows(lender)
@@ -61,10 +61,10 @@ func TestALenderThatDiesFreesNothingUnderItsBorrower(t *testing.T) {
 }
 
 func TestAJobsRetryResumesItsParking(t *testing.T) {
-	tokenPasses(t, func(t *testing.T, f fleet, a, b release, rival process) {
+	tokenPasses(t, func(t *testing.T, f fleet, a, b release, competitor process) {
 		first, retry := f.start(b), f.start(a)
 		request := f.start(a).hold("1", "fenced")
-		next := rival.queue("1", "fenced")
+		next := competitor.queue("1", "fenced")
 		token := request.park(time.Hour)
 		request.die()
 		first.resume(token, "ttl=2s").gets("").die()
@@ -77,16 +77,16 @@ func TestAJobsRetryResumesItsParking(t *testing.T) {
 }
 
 func TestEditingOutlastsARollingRestart(t *testing.T) {
-	tokenPasses(t, func(t *testing.T, f fleet, a, b release, rival process) {
+	tokenPasses(t, func(t *testing.T, f fleet, a, b release, competitor process) {
 		instance := f.start(a)
 		token := instance.hold("1").park(time.Hour)
 		for _, r := range []release{b, a, b} {
 			instance.die()
 			instance = f.start(r)
-			rival.refused("1")
+			competitor.refused("1")
 			instance.resume(token).gets("").park(time.Hour)
 		}
-		next := rival.queue("1")
+		next := competitor.queue("1")
 		instance.resume(token).gets("").park(100 * time.Millisecond) // the last heartbeat
 		next.gets("")
 		instance.resume(token).gets("ended")
@@ -94,17 +94,17 @@ func TestEditingOutlastsARollingRestart(t *testing.T) {
 }
 
 func TestAnEvictionByAnyReleaseEndsEveryParticipant(t *testing.T) {
-	tokenPasses(t, func(t *testing.T, f fleet, a, b release, rival process) {
+	tokenPasses(t, func(t *testing.T, f fleet, a, b release, competitor process) {
 		lending, borrowing := f.start(a), f.start(b)
 		f.awaitSubscribers(3)
-		for _, operator := range []process{rival, lending, borrowing} {
+		for _, operator := range []process{competitor, lending, borrowing} {
 			lender := lending.hold("1")
 			token := lender.token()
 			borrower := borrowing.resume(token).gets("")
 			operator.call("ForceRelease", "1", new(int))
-			successor := rival.hold("1")
+			successor := competitor.hold("1")
 			lender.do("AwaitEnd", "lost")
-			if operator != rival {
+			if operator != competitor {
 				borrower.do("AwaitEnd", "lost")
 			}
 			borrower.do("Check", "lost")

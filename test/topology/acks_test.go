@@ -112,12 +112,12 @@ func (r replicated) doubleHolder(t *testing.T) {
 	_, err := r.primary(f.key("{a}"))
 	must(t, err)
 
-	rival := f.locker()
-	second := acquire(t, rival, "{a}late")
+	competitor := f.locker()
+	second := acquire(t, competitor, "{a}late")
 	if first.Validity() == 0 || second.Validity() == 0 {
 		t.Error("without acks the failover should have made two holders")
 	}
-	wantLocked(t, rival, "{a}early")
+	wantLocked(t, competitor, "{a}early")
 	if early.Validity() == 0 {
 		t.Error("with acks the holder should have kept its lock")
 	}

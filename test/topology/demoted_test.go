@@ -25,7 +25,7 @@ func (h *hostName) dial(ctx context.Context, network, _ string) (net.Conn, error
 	return faultlink.TCP(h.server.Load().Addr)(ctx, network, "")
 }
 
-// demote makes s a replica that has yet to hear from its primary.
+// demote makes s a replica that has yet to receive anything from its primary.
 func demote(t *testing.T, s *redistest.Server) {
 	must(t, s.Do("config", "set", "masterauth", "wrong").Err())
 	host, port, err := net.SplitHostPort(s.Addr)

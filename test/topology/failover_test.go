@@ -40,7 +40,7 @@ func (r replicated) shard(t *testing.T, key string) (primary, replica *redistest
 	return primary, replicas[0]
 }
 
-// stopReplication keeps a replica from hearing its primary. Unlike a pause it
+// stopReplication keeps a replica from receiving its primary's writes. Unlike a pause it
 // leaves nothing in a socket's buffer, to be applied later.
 func stopReplication(t *testing.T, primary, replica *redistest.Server) (resume func()) {
 	t.Helper()

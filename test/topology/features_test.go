@@ -98,7 +98,7 @@ func localOrder(t *testing.T, f fleet) {
 	wg.Wait()
 	for want := range len(served) {
 		if got := <-served; got != want {
-			t.Fatalf("caller %d was served in place %d", got, want)
+			t.Fatalf("caller %d was served in position %d", got, want)
 		}
 	}
 }

@@ -25,7 +25,7 @@ func TestSlotMigration(t *testing.T) {
 	t.Run("exclusive locks go on", r.exclusiveGoesOn)
 	t.Run("a queue drains", r.queueDrains)
 	t.Run("readers wait", r.readersWait)
-	t.Run("parties wait", r.partiesWait)
+	t.Run("participants wait", r.participantsWait)
 	t.Run("a minimum hold is kept", r.minimumHoldIsKept)
 	t.Run("a takeover wins", r.takeoverWins)
 	t.Run("a takeover spares a hold that has a token", r.takeoverSparesToken)

@@ -19,7 +19,7 @@ func TestHungMinorityAddsNoLatencyToASplitVote(t *testing.T) {
 	must(t, use(t, l, "1"))
 	f.awaitClean(servers...)
 	pause(t, servers[0])
-	must(t, servers[1].Do("set", f.key("1"), "rival").Err())
+	must(t, servers[1].Do("set", f.key("1"), "competitor").Err())
 
 	// A server that may only be slow gets 25 ms or more. Load can delay any one
 	// attempt, but a wait for the hung server would delay them all.

@@ -40,7 +40,7 @@ func TestQuorumAsksInParallelAndCountsTheTimeTaken(t *testing.T) {
 	traps := trapScripts(links, faultlink.Fault{Reply: faultlink.Hold})
 	go func() {
 		for _, trap := range traps {
-			<-trap.Answered // all are asked before any reply is heard
+			<-trap.Answered // all are asked before any reply arrives
 		}
 		time.Sleep(brief)
 		traps[0].Release()
@@ -99,7 +99,7 @@ func TestQuorumCleansAServerThatComesBack(t *testing.T) {
 		awaitValue(t, f.key(held.Key().ID), held.Value(), servers...)
 	}
 	for _, s := range servers[1:] {
-		must(t, s.Do("set", f.key("refused"), "rival").Err())
+		must(t, s.Do("set", f.key("refused"), "competitor").Err())
 	}
 	vote := trapScripts(links[:1], faultlink.Fault{Reply: faultlink.Drop})[0]
 	wantLocked(t, l, "refused")
@@ -114,16 +114,16 @@ func TestQuorumCleansAServerThatComesBack(t *testing.T) {
 	f.awaitClean(servers[0])
 }
 
-// The rivals' votes are undone in silence, so only a quick retry finds the lock.
+// The competitors' votes are undone in silence, so only a quick retry finds the lock.
 func TestQuorumRetriesSoonAfterASplitVote(t *testing.T) {
 	t.Parallel()
 	servers := startServers(t, 3)
-	for name, rivals := range map[string][]string{"with a vote of its own": {"a", "b"}, "with none": {"a", "b", "c"}} {
+	for name, competitors := range map[string][]string{"with a vote of its own": {"a", "b"}, "with none": {"a", "b", "c"}} {
 		t.Run(name, func(t *testing.T) {
 			f := newFleet(t, quorum(servers))
 			attempts, results := watchAttempts()
-			for i, rival := range rivals {
-				must(t, servers[i].Do("set", f.key("1"), rival).Err())
+			for i, competitor := range competitors {
+				must(t, servers[i].Do("set", f.key("1"), competitor).Err())
 			}
 			done := start(t, f.locker(attempts, longTickets), "1", weblocker.WithBackoff(never, never))
 			for range 6 { // more than new subscriptions can account for

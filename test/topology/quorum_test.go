@@ -107,11 +107,11 @@ func TestQuorumUndoesAFailedAttempt(t *testing.T) {
 	servers := startServers(t, 4)
 	f := newFleet(t, quorum(servers))
 	for _, s := range servers[:2] { // half is no majority for anyone
-		must(t, s.Do("set", f.key("1"), "rival").Err())
+		must(t, s.Do("set", f.key("1"), "competitor").Err())
 	}
 	wantLocked(t, f.locker(), "1")
 	f.awaitClean(servers[2:]...)
-	awaitValue(t, f.key("1"), "rival", servers[:2]...)
+	awaitValue(t, f.key("1"), "competitor", servers[:2]...)
 }
 
 func TestQuorumWithoutAMajority(t *testing.T) {

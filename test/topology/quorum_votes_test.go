@@ -65,10 +65,10 @@ func TestQuorumKeepsLocksThatWereWonWithABareMajority(t *testing.T) {
 	var locks []*weblocker.Lock
 	for i := range 100 {
 		id := strconv.Itoa(i)
-		must(t, servers[2].Do("set", f.key(id), "rival").Err())
+		must(t, servers[2].Do("set", f.key(id), "competitor").Err())
 		locks = append(locks, acquire(t, l, id, weblocker.WithAutoRenew(weblocker.Forever)))
 	}
-	for _, held := range locks { // the rival takes back its vote
+	for _, held := range locks { // the competitor takes back its vote
 		must(t, servers[2].Do("del", f.key(held.Key().ID)).Err())
 	}
 	for _, held := range locks { // the first renewal is minutes away

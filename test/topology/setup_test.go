@@ -15,7 +15,7 @@ import (
 	"github.com/weblock/weblock/weblocker"
 )
 
-func TestWrongSetupFailsAtOnceAndNamesTheMend(t *testing.T) {
+func TestWrongSetupFailsAtOnceAndNamesTheFix(t *testing.T) {
 	t.Parallel()
 	guarded, plain := redistest.Start(t, "--requirepass", password), redistest.Start(t)
 	c := redistest.StartCluster(t, 0, "--cluster-node-timeout", "600000")
@@ -24,7 +24,7 @@ func TestWrongSetupFailsAtOnceAndNamesTheMend(t *testing.T) {
 	must(t, err)
 	other := c.Nodes[(slices.Index(c.Nodes, owner)+1)%len(c.Nodes)]
 
-	for mend, connect := range map[string]func() redis.UniversalClient{
+	for fix, connect := range map[string]func() redis.UniversalClient{
 		"password":               func() redis.UniversalClient { return guarded.Client() },
 		"redis.NewClusterClient": func() redis.UniversalClient { return other.Client() },
 		"redis.NewClient": func() redis.UniversalClient {
@@ -32,7 +32,7 @@ func TestWrongSetupFailsAtOnceAndNamesTheMend(t *testing.T) {
 		},
 	} {
 		for kind, client := range map[string]redis.UniversalClient{"bare": connect(), "wrapped": wrapper{connect()}} {
-			t.Run(mend+"/"+kind, func(t *testing.T) {
+			t.Run(fix+"/"+kind, func(t *testing.T) {
 				t.Parallel()
 				l := newFleet(t, through(client)).locker(weblocker.WithMaxWait(5 * time.Second))
 				var calls []<-chan error // together, so that they share pipelines
@@ -40,7 +40,7 @@ func TestWrongSetupFailsAtOnceAndNamesTheMend(t *testing.T) {
 					calls = append(calls, start(t, l, tagged+strconv.Itoa(i), mode))
 				}
 				for _, done := range calls {
-					wantLasting(t, <-done, mend)
+					wantLasting(t, <-done, fix)
 				}
 			})
 		}

@@ -39,7 +39,7 @@ func holdTokens(t *testing.T, f fleet) {
 	wantError(t, err, weblocker.ErrHoldEnded)
 }
 
-func (r resharding) partiesWait(t *testing.T) {
+func (r resharding) participantsWait(t *testing.T) {
 	f := newFleet(t, r.site)
 	a, b := f.locker(weblocker.WithCommandTimeout(2*time.Second)), f.locker()
 	lender := acquire(t, a, "{t}")
