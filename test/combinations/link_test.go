@@ -225,6 +225,9 @@ func (l *link) recordFault(delay time.Duration, failed bool) {
 	if failed || delay > l.w.commandTimeout/2 {
 		end += recovery
 	}
+	if failed && l.w.death.silent && l.w.death.at <= end { // the request then waits for the dead server's vote
+		end += l.w.commandTimeout
+	}
 	l.process.faults = append(l.process.faults, interval{now, end})
 }
 

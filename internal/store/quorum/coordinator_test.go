@@ -202,3 +202,25 @@ func TestInspectShowsAMinimumHoldOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestServerThatWasSlowAndThenDiedHoldsUpNoSplitVote(t *testing.T) {
+	w := newWorld(t, 3, 1)
+	l := w.newLocker()
+	third := fate{back: commandTimeout * 9 / 10}
+	w.fateOf = func(c *call) fate {
+		if c.server == 2 {
+			return third
+		}
+		return prompt
+	}
+	l.do(acquiring("a", 100*ms))
+	w.runFor(2 * commandTimeout)
+
+	w.servers[1], third = rivalVote(), fate{dropped: true, back: time.Hour}
+	l.do(acquiring("b", time.Minute))
+	start := w.now
+	l.do(acquiring("b", time.Minute))
+	if took := w.now.Sub(start); took > commandTimeout/4 {
+		t.Errorf("the attempt waited %v for a server that has been silent for a command timeout", took)
+	}
+}

@@ -119,7 +119,10 @@ func (c *coordinator) roundDeadline(rd *round) wire.Time {
 	var lastOverdue wire.Time
 	for i, r := range rd.replies {
 		if r == nil {
-			lastOverdue = max(lastOverdue, c.servers[i].overdueAt(rd.sentAt, rd.took).Add(rd.extraGrace))
+			// However slow a server has been, one that has been silent for a whole round is hung.
+			s := &c.servers[i]
+			overdue := min(s.overdueAt(rd.sentAt, rd.took), s.awaitedSince(rd.sentAt).Add(c.roundLimit))
+			lastOverdue = max(lastOverdue, overdue.Add(rd.extraGrace))
 		}
 	}
 	return min(lastOverdue, limit)
