@@ -86,7 +86,7 @@ func (m mergedReleases) Done(c *batch.Call) {
 			e.call.Fault = o.Err
 			e.finish()
 		case i < len(released) && released[i] == '1':
-			e.call.SetVal(replyFreed)
+			e.call.SetVal(replyReleased)
 			e.finish()
 		default:
 			e.sendAs(asScript)

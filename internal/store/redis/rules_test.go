@@ -318,6 +318,14 @@ var rules = map[string]func(*scene){
 		sc.release("cx").gives("held, changed to b")
 		sc.takeOver("ax", "dx").gives("")
 	},
+	"a gap is announced to every waiter": func(sc *scene) { // the oldest may give up before it ends
+		sc.turns = wire.ForeignTurns{Every: time.Second, Gap: 100 * time.Millisecond}
+		sc.acquire("ax/w").gives("ax wins 10s")
+		sc.acquire("bx").gives("bx enqueued")
+		sc.wait(time.Second)
+		sc.acquire("cx").gives("cx enqueued")
+		sc.release("ax").gives("held, changed to b, changed to c")
+	},
 	"flag n": func(sc *scene) {
 		sc.turns = wire.ForeignTurns{Every: time.Second, Gap: 100 * time.Millisecond}
 		sc.acquire("as/w").gives("as wins 10s")

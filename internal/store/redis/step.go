@@ -10,8 +10,8 @@ import (
 
 // The replies that lua/shortcuts.lua may give in place of the step script's list.
 const (
-	// replyFreed says that the subject held, and that the request had no candidates.
-	replyFreed int64 = 1
+	// replyReleased says that the subject held, and that the request had no candidates.
+	replyReleased int64 = 1
 	// replyPassedToSuccessor says that the subject held, that no other locker waits, and
 	// that the request's one candidate now holds under a provisional lease.
 	replyPassedToSuccessor int64 = 2
@@ -98,7 +98,7 @@ func (s *Server) stepOptions(r *wire.Request) any {
 func (e *exchange) readStep(o *wire.Outcome) bool {
 	r := e.request
 	switch val := e.call.Val(); {
-	case val == replyFreed:
+	case val == replyReleased:
 		o.Held = true
 		return true
 	case val == replyPassedToSuccessor && len(r.Candidates) > 0:
@@ -108,8 +108,8 @@ func (e *exchange) readStep(o *wire.Outcome) bool {
 	}
 
 	in := readList(e.call.Val())
-	subjectHeld, nextHolder, retryAfterMs := in.int(), in.string(), in.int()
-	o.Held, o.Holder, o.RetryAfter = subjectHeld == 1, nextHolder, wire.RetryAfter(retryAfterMs)
+	subjectHeld, expiringHolder, retryAfterMs := in.int(), in.string(), in.int()
+	o.Held, o.Holder, o.RetryAfter = subjectHeld == 1, expiringHolder, wire.RetryAfter(retryAfterMs)
 	if enqueued, ok := in.candidate(r.Candidates); ok {
 		o.Enqueued = enqueued.Value
 	}

@@ -260,8 +260,9 @@ func (s *step) finish(waiting []ticket) {
 		s.keepKeyForWaiters(ends)
 	}
 	if s.gapBegins {
-		if first := s.oldestTicket(""); first != nil {
-			s.notify(first.channel, wire.Message{Kind: wire.Changed})
+		s.removeExpiredTickets()
+		for _, channel := range slices.Sorted(maps.Keys(s.queue.tickets)) {
+			s.notify(channel, wire.Message{Kind: wire.Changed})
 		}
 	}
 	holder, retry := s.firstToExpire()

@@ -14,14 +14,14 @@ local is_plain_release = holder == subject and verb == 'release' and options == 
 local has_plain_successor = candidate_count == 1 and successor_limit == '1' and successor_flags == '-'
 
 if is_plain_release and (has_plain_successor or not successor) then
-  local REPLY_FREED, REPLY_PASSED_TO_SUCCESSOR = 1, 2
+  local REPLY_RELEASED, REPLY_PASSED_TO_SUCCESSOR = 1, 2
 
   -- The first shortcut: no other locker waits.
   if redis.call('EXISTS', queue) == 0 then
     -- DEL comes first, so that a server that is out of memory allows the SET. The slot
     -- is not migrating, or Redis would have refused a script that names an absent queue.
     redis.call('DEL', lock)
-    if not successor then return REPLY_FREED end
+    if not successor then return REPLY_RELEASED end
     local lease = tonumber(successor_ttl) < tonumber(ticket_ttl) and successor_ttl or ticket_ttl
     redis.call('SET', lock, successor, 'PX', lease)
     return REPLY_PASSED_TO_SUCCESSOR
@@ -64,7 +64,7 @@ if is_plain_release and (has_plain_successor or not successor) then
       redis.call('HDEL', queue, oldest_channel)
       redis.call('SET', lock, value, 'PX', string.format('%.0f', lease))
 
-      local reply = REPLY_FREED
+      local reply = REPLY_RELEASED
       if successor then
         local held, retry_after, enqueued_index = 1, lease, 1
         reply = {held, value, retry_after, enqueued_index}

@@ -1,4 +1,6 @@
--- The step script makes every change of holder or of ticket, other than a first SET NX.
+-- The step script is the only one that grants a lock to a waiter, or changes a ticket. A
+-- free lock may be taken with a plain SET NX, and other scripts renew, relay or resume a
+-- hold, or release one that nobody waits for.
 -- One step removes one value from the lock, grants the lock to whoever is next, and
 -- updates the sender's ticket. scripts.go joins it from several files: step_args.lua has
 -- the arguments, holders.lua the lock and its group, and queue.lua the tickets.
@@ -30,10 +32,10 @@
 --   * If an old poll arrives after a newer one, its sent_at is lower than the stored
 --     ticket's, and its candidates are not enqueued.
 --
--- The reply, which readStep in step.go reads, is a flat list:
+-- The reply, which readStep in step.go reads, is a number from shortcuts.lua or a flat list:
 --
 --   subject_held    1 if the subject held the lock, and otherwise 0
---   next_holder     the holder whose lease ends first, or ''
+--   expiring_holder the holder whose lease ends first, or ''
 --   retry_after     how soon something ends that no message will announce, or -1
 --   enqueued_index  which candidate is now the sender's ticket, counted from 1, or 0
 --
@@ -279,8 +281,9 @@ end
 -- 3. Prepare for what will end with no message: a minimum hold, the gap of a foreign
 -- turn, or the ticket of a dead waiter that is all that keeps a candidate out of a group.
 if min_hold_ends_at then keep_key_for_waiters(verb == 'min_hold' and subject_held) end
-local next_after_gap = gap_begins and oldest_ticket(nil)
-if next_after_gap then notify(next_after_gap.channel, 'changed', '') end
+if gap_begins then -- every waiter is told, since the oldest may give up before the gap ends
+  for _, ticket in ipairs(live_tickets()) do notify(ticket.channel, 'changed', '') end
+end
 local turn_retry_after = gives_turns and save_turns()
 local only_queue_blocks = members > 0 and first_waiter and can_enter(first_waiter)
 local blocking_ticket = only_queue_blocks and oldest_ticket(nil)
@@ -292,15 +295,15 @@ save_holders()
 save_queue()
 
 -- 5. Reply. Only a sender with candidates needs to know who holds, and for how long.
-local next_holder, retry_after = '', -1
+local expiring_holder, retry_after = '', -1
 if candidate_count > 0 then
-  next_holder, retry_after = first_to_expire()
+  expiring_holder, retry_after = first_to_expire()
   if blocking_ticket then retry_after = math.min(retry_after, blocking_ticket.expires_at - now) end
   if turn_retry_after then
     retry_after = retry_after < 0 and turn_retry_after or math.min(retry_after, turn_retry_after)
   end
 end
-local reply = {subject_held and 1 or 0, next_holder, retry_after, enqueued_index, unpack(grants)}
+local reply = {subject_held and 1 or 0, expiring_holder, retry_after, enqueued_index, unpack(grants)}
 local is_refused_poll = verb == 'acquire' and enqueued_index > 0 and #grants == 0
 if is_refused_poll then
   local waiting_lockers = redis.pcall('HLEN', queue) -- an ACL need not allow it
