@@ -20,7 +20,7 @@ import (
 //
 // A call for a lock has three parts, which follow each other:
 //
-//   - The request is what the caller asked for (request.go).
+//   - The request is what the caller asked for (request.go). What is sent to the store is a wire.Request.
 //   - The wait is its time in the lock table's queue, asleep on its own channel (queue.go).
 //   - The hold is its lease, and the Locks that rest on it (hold.go, lock.go).
 //

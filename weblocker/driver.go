@@ -99,7 +99,7 @@ func (d *driver) extend(w *locktable.Waiter, ttl time.Duration) <-chan locktable
 	return result
 }
 
-// read calls fn with the table, under the mutex. fn must be quick, and change nothing.
+// read calls fn with the table, under the mutex. fn must be quick, and must not change the table.
 func (d *driver) read(fn func(table *locktable.Table, now wire.Time)) {
 	d.mu.Lock()
 	defer d.mu.Unlock()

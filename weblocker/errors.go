@@ -15,11 +15,14 @@ var ErrNotAcquired = errors.New("weblock: lock not acquired")
 
 // The reasons for [ErrNotAcquired].
 var (
-	// ErrTimeout means that the wait ended with the lock held by another.
+	// ErrTimeout means that the wait ended with the lock held by another, or
+	// ran out of time for a reason that is not the fault of Redis.
 	ErrTimeout = errors.New("timed out waiting for the lock")
-	// ErrLocked means that a call that does not wait found a holder or a waiter.
+	// ErrLocked means that a call that does not wait found a holder or a waiter,
+	// or lost the lease that it won before its work could start.
 	ErrLocked = errors.New("the lock is taken")
-	// ErrQueueFull means that too many callers in this process are waiting.
+	// ErrQueueFull means that too many callers in this process are waiting, or
+	// that a hold has no room for one more participant.
 	ErrQueueFull = errors.New("too many waiters")
 	// ErrUnavailable means that Redis failed or never answered. It wraps the cause.
 	ErrUnavailable = errors.New("no service from Redis")
@@ -44,8 +47,8 @@ var (
 	// ErrReleased is the cause of a lock's context after a release, and the
 	// error of extending or checking a released lock.
 	ErrReleased = errors.New("weblock: lock released")
-	// ErrReleaseFailed means that the work was protected but Redis could not be
-	// told of the release, which is retried in the background unless the fault
+	// ErrReleaseFailed means that the work was protected but Redis did not
+	// confirm the release, which is retried in the background unless the fault
 	// is a lasting one. Only [Lock.Release] and [Lock.Park] return it.
 	ErrReleaseFailed = errors.New("weblock: release failed")
 )

@@ -9,7 +9,8 @@ type EventKind int
 // then one of EventReleased and EventLost. The others come in between. If a hold ends
 // before its work can start, the call goes on under a new Serial.
 const (
-	// EventQueued means that the call has joined its key's queue, as every call does.
+	// EventQueued means that the call has begun to wait, even if only for a round trip.
+	// One that re-enters, or is refused at once, does not report it.
 	EventQueued EventKind = iota + 1
 	// EventAttempt is one request for the lock. Err is nil if it won, [ErrLocked]
 	// if it did not, and otherwise what went wrong.

@@ -116,7 +116,7 @@ func (k *Lock) extend(ctx context.Context, ttl time.Duration) (time.Duration, er
 }
 
 // Release lets go of the lock. It returns [ErrLockLost] if the lease had ended
-// first, and [ErrReleaseFailed] if Redis could not be told. It takes one command
+// first, and [ErrReleaseFailed] if Redis did not confirm it. It takes one command
 // timeout at most, whatever the state of the context, and with [WithBackgroundRelease]
 // does not wait for Redis at all. A second call returns nil.
 // While callers that re-entered the lock are still inside, it stays held for them.

@@ -11,7 +11,8 @@ import (
 )
 
 // This file has every LockOption. To add one, give lockOptions its field here, and check it
-// and pass it to the lock table in validate.go.
+// and pass it to the lock table in validate.go. A duration also goes in units.go. One that
+// changes the kind of lock belongs in modeOptions, and so in plain and in prepare's forReader.
 
 // Forever sets no limit, when given to [WithMaxWait] or [WithAutoRenew].
 const Forever time.Duration = math.MaxInt64
@@ -96,7 +97,8 @@ func WithTTL(d time.Duration) LockOption {
 
 // WithAutoRenew renews the lease in the background, every third of its TTL,
 // until the lock has been held for maxHold, which may be [Forever]. The TTL is
-// then how long a crashed holder blocks the others. The default, 0, is off.
+// then how long a crashed holder blocks the others. A maxHold below the TTL
+// shortens the lease to maxHold. The default, 0, is off.
 func WithAutoRenew(maxHold time.Duration) LockOption {
 	return func(o *lockOptions) { o.maxHold = maxHold }
 }
@@ -233,7 +235,7 @@ func WithReentry(mode Reentry) LockOption {
 //
 // Both callers must ask for it, with equal TTLs. It has no effect on a lock that is
 // shared, limited, fenced, barging or has a minimum hold or takeover, nor with
-// replica acks, [WithForeignTurns] or a quorum.
+// replica acks, [WithForeignTurns] or a quorum. Even there it rules out hold tokens.
 func WithRelay(slack time.Duration) LockOption {
 	return func(o *lockOptions) { o.relay, o.relaySlack = true, slack }
 }

@@ -54,15 +54,20 @@ func (p *pendingRequest) hasCandidate(w *Waiter) bool {
 }
 
 // pausePollsFor holds back the key's polls until p has ended, in place of the request that did.
-// With nil they wait for no request.
 func (t *Table) pausePollsFor(k *key, p *pendingRequest) {
-	if old := k.poller.pending; old != nil {
-		t.reportAttempt(old, old.waiter, Cancelled, nil, "")
-	}
+	t.stopAwaitingReply(k)
 	k.poller.pending = p
-	if p != nil && k.poller.silentSince == 0 {
+	if k.poller.silentSince == 0 {
 		k.poller.silentSince = t.now
 	}
+}
+
+// stopAwaitingReply lets the key poll again before its pending request has ended.
+func (t *Table) stopAwaitingReply(k *key) {
+	if p := k.poller.pending; p != nil {
+		t.reportAttempt(p, p.waiter, Cancelled, nil, "")
+	}
+	k.poller.pending = nil
 }
 
 // addGroupCandidates adds first, which is shared or limited, and the waiters of its mode

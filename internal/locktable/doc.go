@@ -52,13 +52,13 @@
 //     been lost, B's next poll would have found that b holds.
 //  2. A released value is never a candidate again. If the store may have a value that
 //     nobody wants, its entry is orphaned, and is released until the store confirms
-//     that (cleanup.go). Had the reply to a's release been lost, the store would have
-//     sent the request again. The second copy finds a's value gone, and the Outcome is
+//     that (cleanup.go). Had the reply to a's release been lost, the store's client would
+//     have sent the request again. The second copy finds a's value gone, and the Outcome is
 //     marked Resent, so that does not count as a loss. With no reply at all, a's call
 //     ends after one command timeout, and the release is repeated in the background.
 //     Neither can free b's lock, since a release names its value.
-//  3. Each request has a later send time than the one before, and the store ignores
-//     candidates that are older than the ticket that it has.
+//  3. Each request has a later send time than the one before, and the store never lets
+//     an older request replace the ticket of a newer one.
 //
 // # One update for each key
 //
@@ -71,5 +71,5 @@
 // Add its field to [Options], and put its decisions in a file of their own, as
 // takeover.go, outage.go and relay.go do. A new case is a [State] in transitions or
 // a purpose of a request, and its invariant goes in [Table.Verify]. The option itself
-// is declared in weblocker/lockoptions.go, and mapped in weblocker/validate.go.
+// is declared in weblocker/lockoptions.go, which says what else it needs there.
 package locktable

@@ -47,7 +47,8 @@ const (
 	// Joined says that Waiter is in its key's queue. The Reason is Locked if it is known to have to wait.
 	Joined
 	// Attempted is a request for the lock that counts as Waiter's own. The Reason
-	// is OK, Locked by Holder, Ended, Unavailable, or Cancelled if it left before the answer.
+	// is OK, Locked by Holder, Ended, Unavailable, or Cancelled if the
+	// waiter left, or a later request superseded this one, before the reply.
 	Attempted
 	// Extended is a renewal or an extension of Waiter's lease: OK or Unavailable.
 	Extended
@@ -70,7 +71,7 @@ const (
 
 	Timeout     // the wait ended with the lock held by another
 	Locked      // somebody holds the lock, or is ahead
-	KeyFull     // too many wait for the key
+	KeyFull     // too many wait for the key, or take part in the hold that was to be resumed
 	TableFull   // too many wait in all
 	Unavailable // the store failed, or was silent
 	Cancelled   // the caller left

@@ -77,7 +77,7 @@ func (t *Table) receiveGrant(name string, g wire.Grant, o *wire.Outcome) grantSt
 		// Nobody can use the lock until it is confirmed. So poll at once, without waiting
 		// for the reply to a request that left before the grant.
 		if byMessage && w == k.queue.first && e.mode == wire.Exclusive {
-			t.pausePollsFor(k, nil)
+			t.stopAwaitingReply(k)
 		}
 	case w.state == Confirming:
 		t.setState(w, Queued)

@@ -7,8 +7,9 @@ import (
 )
 
 // This file decides when a key polls. A poll is an acquire request that carries the
-// key's candidates. After the first, polls only keep the ticket alive, and find the
-// lock if the message that hands it over is lost.
+// key's candidates. The first enqueues a ticket. Later ones keep it alive, confirm a
+// grant, and find a lock that came free with no message: one whose holder crashed, or
+// whose message was lost. A barger has no other way to win.
 
 const (
 	// enqueueAfter is how long an exclusive hold here must last before the store is

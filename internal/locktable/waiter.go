@@ -37,7 +37,7 @@ var transitions = [...][]State{
 	Queued: {
 		Blocked,    // the store refused it while it was the first candidate
 		Skipped,    // overload.go
-		Confirming, // a grant that is provisional, late, or in doubt
+		Confirming, // a grant that is in doubt, or whose lease is too short for this waiter
 		TakingOver, // its deadline, if it has a victim
 		Holding,    // a usable grant, or a relay
 		Done,       // its deadline or attempt limit, Cancel, Close, an outage, a deadlock, or a permanent fault
