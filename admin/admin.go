@@ -33,15 +33,15 @@ func WithRelease(authorize func(*http.Request) (operator string, ok bool)) Optio
 // is 5 s, as the locker's is. With 0 or less, only holders in this process are
 // marked, which always go by their own threshold.
 func WithSlowThreshold(d time.Duration) Option {
-	return func(h *handler) { h.surveyor.slow = d }
+	return func(h *handler) { h.lister.slow = d }
 }
 
 type handler struct {
 	locker    *weblocker.WebLocker
 	authorize func(*http.Request) (string, bool)
 	origins   http.CrossOriginProtection
-	surveyor  surveyor
-	surveys   cache
+	lister    lister
+	listings  cache
 }
 
 // Handler returns the page of locker's locks, joined with those of every other
@@ -57,12 +57,12 @@ func Handler(locker *weblocker.WebLocker, opts ...Option) http.Handler {
 	if locker == nil {
 		panic("admin: Handler needs a locker, got nil")
 	}
-	h := &handler{locker: locker, surveyor: newSurveyor(locker)}
+	h := &handler{locker: locker, lister: newLister(locker)}
 	for _, opt := range opts {
 		opt(h)
 	}
-	barenumber.Warn(locker.Logger(), "admin.WithSlowThreshold", h.surveyor.slow)
-	h.surveys.take = h.surveyor.take
+	barenumber.Warn(locker.Logger(), "admin.WithSlowThreshold", h.lister.slow)
+	h.listings.list = h.lister.list
 	return h
 }
 
@@ -106,7 +106,7 @@ func (h *handler) serveReport(w http.ResponseWriter, r *http.Request) {
 		writeError(w, http.StatusBadRequest, err.Error())
 		return
 	}
-	s, err := h.surveys.get(r.Context())
+	ls, err := h.listings.get(r.Context())
 	if err != nil {
 		writeError(w, http.StatusServiceUnavailable, "the request ended before the locks were read")
 		return
@@ -117,11 +117,11 @@ func (h *handler) serveReport(w http.ResponseWriter, r *http.Request) {
 	}
 	var named *lock
 	for _, key := range q.keys {
-		if named = h.surveyor.lookUp(r.Context(), s, key); named != nil {
+		if named = h.lister.lookUp(r.Context(), ls, key); named != nil {
 			break
 		}
 	}
-	writeJSON(w, http.StatusOK, newReport(s, q, named, releasable))
+	writeJSON(w, http.StatusOK, newReport(ls, q, named, releasable))
 }
 
 // An answer is the body of every response that is neither page nor report.

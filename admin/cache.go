@@ -15,7 +15,7 @@ const (
 
 // A cache shares one survey among all viewers, and takes one at a time.
 type cache struct {
-	take func() *survey
+	list func() *listing
 
 	mu      sync.Mutex // guards the rest
 	current *round     // nil once its rest is over, so that an idle handler keeps nothing
@@ -24,13 +24,13 @@ type cache struct {
 
 // A round is a survey that is being taken, or has been.
 type round struct {
-	epoch  int
-	done   chan struct{}
-	survey *survey // set before done closes
+	epoch   int
+	done    chan struct{}
+	listing *listing // set before done closes
 }
 
 // get returns a survey that began after the last invalidate.
-func (c *cache) get(ctx context.Context) (*survey, error) {
+func (c *cache) get(ctx context.Context) (*listing, error) {
 	r, epoch := c.join()
 	for {
 		select {
@@ -39,7 +39,7 @@ func (c *cache) get(ctx context.Context) (*survey, error) {
 			return nil, ctx.Err()
 		}
 		if r.epoch >= epoch {
-			return r.survey, nil
+			return r.listing, nil
 		}
 		c.retire(r)
 		r, _ = c.join()
@@ -58,7 +58,7 @@ func (c *cache) join() (*round, int) {
 
 func (c *cache) run(r *round) {
 	start := time.Now()
-	r.survey = c.take()
+	r.listing = c.list()
 	time.AfterFunc(max(minRest, restFactor*time.Since(start)), func() { c.retire(r) })
 	close(r.done)
 }

@@ -13,18 +13,18 @@ import (
 // numbered returns a cache whose surveys take d, and a function that returns the number of the one it gets.
 func numbered(t *testing.T, d time.Duration) (*cache, func() int) {
 	var taken, running atomic.Int32
-	c := &cache{take: func() *survey {
+	c := &cache{list: func() *listing {
 		if running.Add(1) > 1 {
 			t.Error("two surveys at once")
 		}
 		defer running.Add(-1)
 		time.Sleep(d)
-		return &survey{totals: totals{Locks: int(taken.Add(1))}}
+		return &listing{totals: totals{Locks: int(taken.Add(1))}}
 	}}
 	return c, func() int {
-		s, err := c.get(t.Context())
+		ls, err := c.get(t.Context())
 		redistest.Must(t, err)
-		return s.totals.Locks
+		return ls.totals.Locks
 	}
 }
 
@@ -45,7 +45,7 @@ func TestASurveyRestsInProportionToItsCost(t *testing.T) {
 	}
 }
 
-func TestAViewerLeavesWithoutStoppingTheSurvey(t *testing.T) {
+func TestAViewerLeavesWithoutStoppingTheListing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, next := numbered(t, time.Second)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
@@ -58,7 +58,7 @@ func TestAViewerLeavesWithoutStoppingTheSurvey(t *testing.T) {
 	})
 }
 
-func TestInvalidatingOutdatesASurveyUnderWay(t *testing.T) {
+func TestInvalidatingOutdatesAListingUnderWay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, next := numbered(t, time.Second)
 		c.join()

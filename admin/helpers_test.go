@@ -38,7 +38,7 @@ var anyone = WithRelease(func(*http.Request) (string, bool) { return "ada", true
 // patient returns a handler whose scan no busy machine can cut short.
 func patient(l *weblocker.WebLocker, opts ...Option) *handler {
 	h := Handler(l, opts...).(*handler)
-	h.surveyor.maxTime = time.Minute
+	h.lister.maxTime = time.Minute
 	return h
 }
 

@@ -38,7 +38,7 @@ type waiter struct {
 }
 
 // merge counts each caller once, and prefers what this process knows of it.
-func (v *surveyor) merge(local weblocker.QueueInfo, remote sighting, now time.Time) *lock {
+func (lr *lister) merge(local weblocker.QueueInfo, remote sighting, now time.Time) *lock {
 	l := &lock{local: local, sighted: !remote.asked.IsZero(), name: local.Key.Namespace + ":" + text(local.Key.ID)}
 	holding := make(map[string]bool) // by value
 	self := ""                       // this locker
@@ -47,7 +47,7 @@ func (v *surveyor) merge(local weblocker.QueueInfo, remote sighting, now time.Ti
 	}
 	for _, h := range remote.Holders {
 		if !holding[h.Value] && !succeeded(h, local.Holders, now.Sub(remote.asked)) {
-			l.holders, holding[h.Value] = append(l.holders, v.remoteHolder(h, now)), true
+			l.holders, holding[h.Value] = append(l.holders, lr.remoteHolder(h, now)), true
 		}
 	}
 	for _, w := range local.Waiters {
@@ -109,11 +109,11 @@ func succeeded(h weblocker.Holder, ours []weblocker.LocalHolder, since time.Dura
 	return newest.Held <= since && (h.Mode == weblocker.ModeExclusive || h.Mode != newest.Mode)
 }
 
-func (v *surveyor) remoteHolder(h weblocker.Holder, now time.Time) holder {
+func (lr *lister) remoteHolder(h weblocker.Holder, now time.Time) holder {
 	described := weblocker.LocalHolder{Holder: h}
 	if !h.Asked.IsZero() {
 		described.Held = max(now.Sub(cmp.Or(h.Since, h.Asked)), 0) // its clock may be ahead
-		described.Slow = v.slow > 0 && described.Held >= cmp.Or(h.SlowAfter, v.slow) && !h.Resting && !h.Parked
+		described.Slow = lr.slow > 0 && described.Held >= cmp.Or(h.SlowAfter, lr.slow) && !h.Resting && !h.Parked
 	}
 	return holder{described, false}
 }

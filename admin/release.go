@@ -89,7 +89,7 @@ func (h *handler) release(ctx context.Context, t token) (eviction, error) {
 	if err != nil {
 		return eviction{}, fmt.Errorf("%w: %w", errUnread, err)
 	}
-	defer h.surveys.invalidate() // whatever comes of it, the operator's table is out of date
+	defer h.listings.invalidate() // whatever comes of it, the operator's table is out of date
 	for _, holder := range info.Holders {
 		if newToken(t.key, holder.Value) != t {
 			continue

@@ -84,12 +84,12 @@ type waiterRow struct {
 	Behind   int   `json:"behind,omitempty"`
 }
 
-func newReport(s *survey, q query, named *lock, releasable bool) report {
-	chosen := q.choose(s.locks, named)
+func newReport(ls *listing, q query, named *lock, releasable bool) report {
+	chosen := q.choose(ls.locks, named)
 	r := report{
-		Time: s.taken.UTC(), Redis: s.coverage, Notice: s.notice, Totals: s.totals,
+		Time: ls.readAt.UTC(), Redis: ls.coverage, Notice: ls.notice, Totals: ls.totals,
 		Matched: len(chosen), Offset: q.offset, PageSize: pageSize, Locks: []lockRow{},
-		AtLeast: s.atLeast || s.coverage != complete, Deadlocks: newDeadlockRows(chosen), HotKeys: newHotKeyRows(s.hotKeys),
+		AtLeast: ls.atLeast || ls.coverage != complete, Deadlocks: newDeadlockRows(chosen), HotKeys: newHotKeyRows(ls.hotKeys),
 	}
 	for _, l := range first(chosen[min(q.offset, len(chosen)):], pageSize) {
 		callers := fewCallers

@@ -33,9 +33,9 @@ const (
 	lookUpTime = 2 * time.Second // for all of them
 )
 
-// A survey is every lock that could be found at one time. It never changes.
-type survey struct {
-	taken    time.Time
+// A listing is every lock that could be found at one time. It never changes.
+type listing struct {
+	readAt   time.Time
 	coverage coverage
 	notice   string  // why it is not complete
 	locks    []*lock // longest first
@@ -45,8 +45,8 @@ type survey struct {
 	hotKeys  []hotkeys.Tally
 }
 
-// A surveyor reads Redis and this process, within limits.
-type surveyor struct {
+// A lister reads Redis and this process, within limits.
+type lister struct {
 	locker   *weblocker.WebLocker
 	slow     time.Duration
 	maxLocks int
@@ -54,8 +54,8 @@ type surveyor struct {
 	maxTime  time.Duration
 }
 
-func newSurveyor(locker *weblocker.WebLocker) surveyor {
-	return surveyor{locker: locker, slow: wire.DefaultSlow, maxLocks: 50_000, maxBytes: 32 << 20, maxTime: 5 * time.Second}
+func newLister(locker *weblocker.WebLocker) lister {
+	return lister{locker: locker, slow: wire.DefaultSlow, maxLocks: 50_000, maxBytes: 32 << 20, maxTime: 5 * time.Second}
 }
 
 // sightings are what Redis said of each lock.
@@ -66,40 +66,40 @@ type sighting struct {
 	asked, answered time.Time // Redis read it between the two
 }
 
-func (v *surveyor) take() *survey {
+func (lr *lister) list() *listing {
 	seen := make(sightings)
-	s := &survey{byKey: make(map[weblocker.Key]*lock)}
-	s.coverage, s.notice = v.scan(seen)
-	if s.coverage != complete {
-		v.lookUpLocal(seen)
+	ls := &listing{byKey: make(map[weblocker.Key]*lock)}
+	ls.coverage, ls.notice = lr.scan(seen)
+	if ls.coverage != complete {
+		lr.lookUpLocal(seen)
 	}
 
 	// This process comes last, so that what it says is never the older news.
-	queues := v.locker.Snapshot()
-	s.taken, s.hotKeys = time.Now(), peek.At(v.locker).HotKeys(maxHotKeys)
+	queues := lr.locker.Snapshot()
+	ls.readAt, ls.hotKeys = time.Now(), peek.At(lr.locker).HotKeys(maxHotKeys)
 	for _, q := range queues {
-		s.add(v.merge(q, seen[q.Key], s.taken))
+		ls.add(lr.merge(q, seen[q.Key], ls.readAt))
 	}
 	for key, remote := range seen {
-		if s.byKey[key] == nil && remote.Held() {
-			s.add(v.merge(weblocker.QueueInfo{Key: key}, remote, s.taken))
+		if ls.byKey[key] == nil && remote.Held() {
+			ls.add(lr.merge(weblocker.QueueInfo{Key: key}, remote, ls.readAt))
 		}
 	}
-	slices.SortFunc(s.locks, func(a, b *lock) int {
+	slices.SortFunc(ls.locks, func(a, b *lock) int {
 		return cmp.Or(cmp.Compare(b.longest, a.longest), cmp.Compare(a.name, b.name))
 	})
-	return s
+	return ls
 }
 
-func (s *survey) add(l *lock) {
-	s.locks, s.byKey[l.local.Key] = append(s.locks, l), l
-	s.totals.Locks++
-	s.totals.Holders += len(l.holders)
-	s.totals.Waiters += l.waiting
-	s.atLeast = s.atLeast || l.atLeast
+func (ls *listing) add(l *lock) {
+	ls.locks, ls.byKey[l.local.Key] = append(ls.locks, l), l
+	ls.totals.Locks++
+	ls.totals.Holders += len(l.holders)
+	ls.totals.Waiters += l.waiting
+	ls.atLeast = ls.atLeast || l.atLeast
 	for _, h := range l.holders {
 		if h.Slow {
-			s.totals.Slow++
+			ls.totals.Slow++
 		}
 	}
 }
@@ -107,21 +107,21 @@ func (s *survey) add(l *lock) {
 const findOthers = " Type namespace:id in the filter to look up any other."
 
 // scan keeps what it found, however it ends.
-func (v *surveyor) scan(seen sightings) (coverage, string) {
-	ctx, cancel := context.WithTimeout(context.Background(), v.maxTime)
+func (lr *lister) scan(seen sightings) (coverage, string) {
+	ctx, cancel := context.WithTimeout(context.Background(), lr.maxTime)
 	defer cancel()
 	start, bytes := time.Now(), 0
-	for info, err := range v.locker.List(ctx, "") {
+	for info, err := range lr.locker.List(ctx, "") {
 		switch bytes += size(info); {
 		case errors.Is(err, errors.ErrUnsupported):
 			return unlisted, "Locks named by a key function cannot be listed, so these are the ones that this process uses." + findOthers
 		case scanForbidden(err):
 			return unlisted, "This service's Redis user may not SCAN, so these are the locks that this process uses." + findOthers
 		case err != nil && ctx.Err() != nil:
-			return partial, fmt.Sprintf("The scan of Redis was stopped after %v, so locks may be missing.", v.maxTime) + findOthers
+			return partial, fmt.Sprintf("The scan of Redis was stopped after %v, so locks may be missing.", lr.maxTime) + findOthers
 		case err != nil:
 			return unavailable, "Redis could not be read. This process's holders and waiters are shown; others may be missing. Cause: " + text(err.Error())
-		case len(seen) == v.maxLocks || bytes > v.maxBytes:
+		case len(seen) == lr.maxLocks || bytes > lr.maxBytes:
 			return partial, fmt.Sprintf("Redis has more than the page keeps, so the scan was stopped after %d locks.", len(seen)) + findOthers
 		}
 		seen[info.Key] = sighting{info, start, time.Now()}
@@ -147,15 +147,15 @@ func size(info weblocker.LockInfo) int {
 
 // lookUpLocal asks about the keys that the scan missed and this process uses,
 // those that it has waited longest for first.
-func (v *surveyor) lookUpLocal(seen sightings) {
-	queues := slices.DeleteFunc(v.locker.Snapshot(), func(q weblocker.QueueInfo) bool { return seen[q.Key].Held() })
+func (lr *lister) lookUpLocal(seen sightings) {
+	queues := slices.DeleteFunc(lr.locker.Snapshot(), func(q weblocker.QueueInfo) bool { return seen[q.Key].Held() })
 	slices.SortFunc(queues, func(a, b weblocker.QueueInfo) int { return cmp.Compare(longestWait(b), longestWait(a)) })
 	queues = queues[:min(len(queues), maxLookUps)]
 
 	found := make([]sighting, len(queues))
 	var wg sync.WaitGroup
 	for i, q := range queues {
-		wg.Go(func() { found[i] = v.inspect(context.Background(), q.Key) })
+		wg.Go(func() { found[i] = lr.inspect(context.Background(), q.Key) })
 	}
 	wg.Wait()
 	for i, q := range queues {
@@ -172,11 +172,11 @@ func longestWait(q weblocker.QueueInfo) time.Duration {
 
 // inspect returns the zero sighting on an error: the survey's notice already
 // says that locks may be missing.
-func (v *surveyor) inspect(ctx context.Context, key weblocker.Key) sighting {
+func (lr *lister) inspect(ctx context.Context, key weblocker.Key) sighting {
 	ctx, cancel := context.WithTimeout(ctx, lookUpTime)
 	defer cancel()
 	asked := time.Now()
-	info, err := v.locker.Inspect(ctx, key.Namespace, key.ID)
+	info, err := lr.locker.Inspect(ctx, key.Namespace, key.ID)
 	if err != nil {
 		return sighting{}
 	}
@@ -184,12 +184,12 @@ func (v *surveyor) inspect(ctx context.Context, key weblocker.Key) sighting {
 }
 
 // lookUp returns the lock with this key, or nil. It asks Redis if s may have missed it.
-func (v *surveyor) lookUp(ctx context.Context, s *survey, key weblocker.Key) *lock {
-	known := s.byKey[key]
-	if key.ID == "" || s.coverage == complete || known != nil && known.sighted {
+func (lr *lister) lookUp(ctx context.Context, ls *listing, key weblocker.Key) *lock {
+	known := ls.byKey[key]
+	if key.ID == "" || ls.coverage == complete || known != nil && known.sighted {
 		return known
 	}
-	remote := v.inspect(ctx, key)
+	remote := lr.inspect(ctx, key)
 	if !remote.Held() {
 		return known
 	}
@@ -197,5 +197,5 @@ func (v *surveyor) lookUp(ctx context.Context, s *survey, key weblocker.Key) *lo
 	if known != nil {
 		local.Waiters = known.local.Waiters // its holders are older news than Redis's
 	}
-	return v.merge(local, remote, time.Now())
+	return lr.merge(local, remote, time.Now())
 }

@@ -84,7 +84,7 @@ func TestAHolderThatCameDuringTheScan(t *testing.T) {
 			Holders: []weblocker.Holder{{Caller: weblocker.Caller{Value: "theirs", Mode: c.theirs}}},
 			Waiters: []weblocker.Waiter{{Caller: ours.Caller}},
 		}
-		l := new(surveyor).merge(weblocker.QueueInfo{Holders: []weblocker.LocalHolder{ours}}, sighting{scanned, now.Add(-time.Second), now}, now)
+		l := new(lister).merge(weblocker.QueueInfo{Holders: []weblocker.LocalHolder{ours}}, sighting{scanned, now.Add(-time.Second), now}, now)
 		equal(t, c.name, len(l.holders), c.want)
 		equal(t, "waiters", len(l.waiters), 0)
 	}
@@ -102,7 +102,7 @@ func TestWaitersKeepTheirOrderHoweverOldTheScan(t *testing.T) {
 		now := time.Now()
 		remote := sighting{weblocker.LockInfo{Waiters: scanned}, now.Add(-4 * time.Second), now.Add(-3 * time.Second)}
 		var hosts []string
-		for _, w := range new(surveyor).merge(local, remote, now).waiters {
+		for _, w := range new(lister).merge(local, remote, now).waiters {
 			hosts = append(hosts, w.Host)
 		}
 		equal(t, "order", fmt.Sprint(hosts), want)
@@ -174,11 +174,11 @@ func TestAScanStopsAtItsLimits(t *testing.T) {
 	here := newLocker(t, client, "here", weblocker.WithCommandTimeout(time.Minute))
 	queue(t, here, "49")
 
-	for name, limit := range map[string]func(*surveyor){
-		"locks": func(v *surveyor) { v.maxLocks = 10 },
-		"bytes": func(v *surveyor) { v.maxBytes = 700 },
-		"time": func(v *surveyor) {
-			v.maxTime = 50 * time.Millisecond
+	for name, limit := range map[string]func(*lister){
+		"locks": func(lr *lister) { lr.maxLocks = 10 },
+		"bytes": func(lr *lister) { lr.maxBytes = 700 },
+		"time": func(lr *lister) {
+			lr.maxTime = 50 * time.Millisecond
 			link.OnRequest(func(args []string) (f faultlink.Fault) {
 				if args[0] == "scan" {
 					f.Reply = faultlink.Drop
@@ -189,7 +189,7 @@ func TestAScanStopsAtItsLimits(t *testing.T) {
 	} {
 		link.OnRequest(nil)
 		h := patient(here)
-		limit(&h.surveyor)
+		limit(&h.lister)
 		r := read(t, h, "")
 		equal(t, name, r.Redis, partial)
 		equal(t, name+": within the limit", r.Totals.Locks <= 12, true)
@@ -226,12 +226,12 @@ func TestAKeyOfAnotherTypeHidesNoLock(t *testing.T) {
 	equal(t, "locks", outline(read(t, patient(newLocker(t, client, "here")), "")), "0: web-0; 1: web-1; 2: web-2")
 }
 
-// BenchmarkSurvey measures one scan of 10,000 locks on a loopback server.
-func BenchmarkSurvey(b *testing.B) {
+// BenchmarkListing measures one scan of 10,000 locks on a loopback server.
+func BenchmarkListing(b *testing.B) {
 	client := redistest.Start(b).Client()
 	plant(b, client, 10_000)
-	v := patient(newLocker(b, client, "here")).surveyor
+	lr := patient(newLocker(b, client, "here")).lister
 	for b.Loop() {
-		equal(b, "locks", v.take().totals.Locks, 10_000)
+		equal(b, "locks", lr.list().totals.Locks, 10_000)
 	}
 }

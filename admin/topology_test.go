@@ -27,7 +27,7 @@ func newFleet(join func(host string) *weblocker.WebLocker) fleet {
 // freshly reads the page with a new scan.
 func (f fleet) freshly(t *testing.T, filter string) report {
 	t.Helper()
-	f.page.surveys.invalidate()
+	f.page.listings.invalidate()
 	return read(t, f.page, filter)
 }
 

@@ -74,7 +74,7 @@ func TestCountBehindAnOlderReleaseIsAMinimum(t *testing.T) {
 func TestSlowGoesByTheHoldersOwnTimeAndThreshold(t *testing.T) {
 	t.Parallel()
 	f := onOneServer(t)
-	f.page.surveyor.slow = time.Millisecond
+	f.page.lister.slow = time.Millisecond
 	hold(t, f.there, "leader") // whose threshold is off
 	hold(t, f.there, "hasty", weblocker.WithSlowThreshold(time.Millisecond))
 	first := hold(t, f.there, "late")
