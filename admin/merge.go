@@ -12,14 +12,14 @@ import (
 
 // A lock is what this process and Redis know of one key, together.
 type lock struct {
-	local    weblocker.QueueInfo
-	sighted  bool     // Redis answered for it
-	holders  []holder // longest first
-	waiters  []waiter // longest first; of another process, only its first
-	waiting  int      // in all processes
-	atLeast  bool     // more may be waiting
-	placed   int      // how many of the waiters have a certain position
-	deadlock *weblocker.Deadlock
+	local         weblocker.QueueInfo
+	readFromRedis bool     // Redis answered for it
+	holders       []holder // longest first
+	waiters       []waiter // longest first; of another process, only its first
+	waiting       int      // in all processes
+	atLeast       bool     // more may be waiting
+	placed        int      // how many of the waiters have a certain position
+	deadlock      *weblocker.Deadlock
 
 	name    string        // namespace:id, as it is shown
 	longest time.Duration // hold or wait
@@ -38,15 +38,15 @@ type waiter struct {
 }
 
 // merge counts each caller once, and prefers what this process knows of it.
-func (lr *lister) merge(local weblocker.QueueInfo, remote sighting, now time.Time) *lock {
-	l := &lock{local: local, sighted: !remote.asked.IsZero(), name: local.Key.Namespace + ":" + text(local.Key.ID)}
+func (lr *lister) merge(local weblocker.QueueInfo, remote storedLock, now time.Time) *lock {
+	l := &lock{local: local, readFromRedis: !remote.sentAt.IsZero(), name: local.Key.Namespace + ":" + text(local.Key.ID)}
 	holding := make(map[string]bool) // by value
 	self := ""                       // this locker
 	for _, h := range local.Holders {
 		l.holders, holding[h.Value], self = append(l.holders, holder{h, true}), true, lockerOf(h.Caller)
 	}
 	for _, h := range remote.Holders {
-		if !holding[h.Value] && !succeeded(h, local.Holders, now.Sub(remote.asked)) {
+		if !holding[h.Value] && !succeeded(h, local.Holders, now.Sub(remote.sentAt)) {
 			l.holders, holding[h.Value] = append(l.holders, lr.remoteHolder(h, now)), true
 		}
 	}
@@ -69,7 +69,7 @@ func (lr *lister) merge(local weblocker.QueueInfo, remote sighting, now time.Tim
 }
 
 // count takes this process's share of the waiters from the newer news, which is its own.
-func (l *lock) count(remote sighting) {
+func (l *lock) count(remote storedLock) {
 	behind, listed := make([]int, len(l.waiters)), 0
 	for i, w := range l.waiters {
 		if behind[i] = w.Behind; w.local {
@@ -77,7 +77,7 @@ func (l *lock) count(remote sighting) {
 		}
 	}
 	l.waiting = max(listed+remote.Waiting-remote.WaitingHere, len(l.waiters))
-	l.atLeast = remote.AtLeast || !l.sighted && listed > 0
+	l.atLeast = remote.AtLeast || !l.readFromRedis && listed > 0
 	l.placed = reports.KnownPositions(behind, l.waiting, l.atLeast)
 }
 
@@ -90,13 +90,13 @@ func lockerOf(c weblocker.Caller) string {
 
 // age is how much longer the waiters have waited since Redis answered. One that
 // both sides know gives it exactly, which keeps Redis's order of service.
-func (s sighting) age(ours []weblocker.Waiter, now time.Time) time.Duration {
+func (s storedLock) age(ours []weblocker.Waiter, now time.Time) time.Duration {
 	for _, w := range s.Waiters {
 		if len(ours) > 0 && lockerOf(w.Caller) == lockerOf(ours[0].Caller) && w.Asked.Equal(ours[0].Asked) {
 			return ours[0].Waited - w.Waited
 		}
 	}
-	return now.Sub(s.answered)
+	return now.Sub(s.repliedAt)
 }
 
 // succeeded reports whether h has given way to one of ours since Redis was asked.

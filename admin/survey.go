@@ -58,16 +58,16 @@ func newLister(locker *weblocker.WebLocker) lister {
 	return lister{locker: locker, slow: wire.DefaultSlow, maxLocks: 50_000, maxBytes: 32 << 20, maxTime: 5 * time.Second}
 }
 
-// sightings are what Redis said of each lock.
-type sightings map[weblocker.Key]sighting
+// storedLocks are what Redis said of each lock.
+type storedLocks map[weblocker.Key]storedLock
 
-type sighting struct {
+type storedLock struct {
 	weblocker.LockInfo
-	asked, answered time.Time // Redis read it between the two
+	sentAt, repliedAt time.Time // Redis read it between the two
 }
 
 func (lr *lister) list() *listing {
-	seen := make(sightings)
+	seen := make(storedLocks)
 	ls := &listing{byKey: make(map[weblocker.Key]*lock)}
 	ls.coverage, ls.notice = lr.scan(seen)
 	if ls.coverage != complete {
@@ -107,7 +107,7 @@ func (ls *listing) add(l *lock) {
 const findOthers = " Type namespace:id in the filter to look up any other."
 
 // scan keeps what it found, however it ends.
-func (lr *lister) scan(seen sightings) (coverage, string) {
+func (lr *lister) scan(seen storedLocks) (coverage, string) {
 	ctx, cancel := context.WithTimeout(context.Background(), lr.maxTime)
 	defer cancel()
 	start, bytes := time.Now(), 0
@@ -124,7 +124,7 @@ func (lr *lister) scan(seen sightings) (coverage, string) {
 		case len(seen) == lr.maxLocks || bytes > lr.maxBytes:
 			return partial, fmt.Sprintf("Redis has more than the page keeps, so the scan was stopped after %d locks.", len(seen)) + findOthers
 		}
-		seen[info.Key] = sighting{info, start, time.Now()}
+		seen[info.Key] = storedLock{info, start, time.Now()}
 	}
 	return complete, ""
 }
@@ -147,12 +147,12 @@ func size(info weblocker.LockInfo) int {
 
 // lookUpLocal asks about the keys that the scan missed and this process uses,
 // those that it has waited longest for first.
-func (lr *lister) lookUpLocal(seen sightings) {
+func (lr *lister) lookUpLocal(seen storedLocks) {
 	queues := slices.DeleteFunc(lr.locker.Snapshot(), func(q weblocker.QueueInfo) bool { return seen[q.Key].Held() })
 	slices.SortFunc(queues, func(a, b weblocker.QueueInfo) int { return cmp.Compare(longestWait(b), longestWait(a)) })
 	queues = queues[:min(len(queues), maxLookUps)]
 
-	found := make([]sighting, len(queues))
+	found := make([]storedLock, len(queues))
 	var wg sync.WaitGroup
 	for i, q := range queues {
 		wg.Go(func() { found[i] = lr.inspect(context.Background(), q.Key) })
@@ -172,21 +172,21 @@ func longestWait(q weblocker.QueueInfo) time.Duration {
 
 // inspect returns the zero sighting on an error: the survey's notice already
 // says that locks may be missing.
-func (lr *lister) inspect(ctx context.Context, key weblocker.Key) sighting {
+func (lr *lister) inspect(ctx context.Context, key weblocker.Key) storedLock {
 	ctx, cancel := context.WithTimeout(ctx, lookUpTime)
 	defer cancel()
 	asked := time.Now()
 	info, err := lr.locker.Inspect(ctx, key.Namespace, key.ID)
 	if err != nil {
-		return sighting{}
+		return storedLock{}
 	}
-	return sighting{info, asked, time.Now()}
+	return storedLock{info, asked, time.Now()}
 }
 
 // lookUp returns the lock with this key, or nil. It asks Redis if s may have missed it.
 func (lr *lister) lookUp(ctx context.Context, ls *listing, key weblocker.Key) *lock {
 	known := ls.byKey[key]
-	if key.ID == "" || ls.coverage == complete || known != nil && known.sighted {
+	if key.ID == "" || ls.coverage == complete || known != nil && known.readFromRedis {
 		return known
 	}
 	remote := lr.inspect(ctx, key)

@@ -84,7 +84,7 @@ func TestAHolderThatCameDuringTheScan(t *testing.T) {
 			Holders: []weblocker.Holder{{Caller: weblocker.Caller{Value: "theirs", Mode: c.theirs}}},
 			Waiters: []weblocker.Waiter{{Caller: ours.Caller}},
 		}
-		l := new(lister).merge(weblocker.QueueInfo{Holders: []weblocker.LocalHolder{ours}}, sighting{scanned, now.Add(-time.Second), now}, now)
+		l := new(lister).merge(weblocker.QueueInfo{Holders: []weblocker.LocalHolder{ours}}, storedLock{scanned, now.Add(-time.Second), now}, now)
 		equal(t, c.name, len(l.holders), c.want)
 		equal(t, "waiters", len(l.waiters), 0)
 	}
@@ -100,7 +100,7 @@ func TestWaitersKeepTheirOrderHoweverOldTheScan(t *testing.T) {
 		"[a here c]": {waiting("a", 1, 3*time.Second), waiting("c", 1, time.Second)},
 	} {
 		now := time.Now()
-		remote := sighting{weblocker.LockInfo{Waiters: scanned}, now.Add(-4 * time.Second), now.Add(-3 * time.Second)}
+		remote := storedLock{weblocker.LockInfo{Waiters: scanned}, now.Add(-4 * time.Second), now.Add(-3 * time.Second)}
 		var hosts []string
 		for _, w := range new(lister).merge(local, remote, now).waiters {
 			hosts = append(hosts, w.Host)
