@@ -6,24 +6,24 @@ import (
 	"time"
 )
 
-// A survey is kept for restFactor times as long as it took, so that viewers keep
-// Redis busy for a quarter of the time at most, and for minRest at least.
+// A survey is kept for cacheTTLFactor times as long as it took, so that viewers keep
+// Redis busy for a quarter of the time at most, and for minCacheTTL at least.
 const (
-	restFactor = 3
-	minRest    = time.Second
+	cacheTTLFactor = 3
+	minCacheTTL    = time.Second
 )
 
 // A cache shares one survey among all viewers, and takes one at a time.
 type cache struct {
 	list func() *listing
 
-	mu      sync.Mutex // guards the rest
-	current *round     // nil once its rest is over, so that an idle handler keeps nothing
-	epoch   int        // how often the locks were changed from here
+	mu      sync.Mutex  // guards the rest
+	current *cacheEntry // nil once its rest is over, so that an idle handler keeps nothing
+	epoch   int         // how often the locks were changed from here
 }
 
-// A round is a survey that is being taken, or has been.
-type round struct {
+// A cacheEntry is a survey that is being taken, or has been.
+type cacheEntry struct {
 	epoch   int
 	done    chan struct{}
 	listing *listing // set before done closes
@@ -31,42 +31,42 @@ type round struct {
 
 // get returns a survey that began after the last invalidate.
 func (c *cache) get(ctx context.Context) (*listing, error) {
-	r, epoch := c.join()
+	entry, epoch := c.currentEntry()
 	for {
 		select {
-		case <-r.done:
+		case <-entry.done:
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
-		if r.epoch >= epoch {
-			return r.listing, nil
+		if entry.epoch >= epoch {
+			return entry.listing, nil
 		}
-		c.retire(r)
-		r, _ = c.join()
+		c.expire(entry)
+		entry, _ = c.currentEntry()
 	}
 }
 
-func (c *cache) join() (*round, int) {
+func (c *cache) currentEntry() (*cacheEntry, int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.current == nil {
-		c.current = &round{epoch: c.epoch, done: make(chan struct{})}
-		go c.run(c.current) // no viewer can stop it for the others; it ends at the survey's time limit
+		c.current = &cacheEntry{epoch: c.epoch, done: make(chan struct{})}
+		go c.fill(c.current) // no viewer can stop it for the others; it ends at the survey's time limit
 	}
 	return c.current, c.epoch
 }
 
-func (c *cache) run(r *round) {
+func (c *cache) fill(entry *cacheEntry) {
 	start := time.Now()
-	r.listing = c.list()
-	time.AfterFunc(max(minRest, restFactor*time.Since(start)), func() { c.retire(r) })
-	close(r.done)
+	entry.listing = c.list()
+	time.AfterFunc(max(minCacheTTL, cacheTTLFactor*time.Since(start)), func() { c.expire(entry) })
+	close(entry.done)
 }
 
-func (c *cache) retire(r *round) {
+func (c *cache) expire(entry *cacheEntry) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.current == r {
+	if c.current == entry {
 		c.current = nil
 	}
 }

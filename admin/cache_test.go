@@ -28,12 +28,12 @@ func numbered(t *testing.T, d time.Duration) (*cache, func() int) {
 	}
 }
 
-func TestASurveyRestsInProportionToItsCost(t *testing.T) {
-	for took, rest := range map[time.Duration]time.Duration{time.Millisecond: time.Second, 2 * time.Second: 6 * time.Second} {
+func TestAListingIsKeptInProportionToItsCost(t *testing.T) {
+	for took, ttl := range map[time.Duration]time.Duration{time.Millisecond: time.Second, 2 * time.Second: 6 * time.Second} {
 		synctest.Test(t, func(t *testing.T) {
 			c, next := numbered(t, took)
 			next()
-			time.Sleep(rest - time.Millisecond)
+			time.Sleep(ttl - time.Millisecond)
 			equal(t, "during the rest", next(), 1)
 			time.Sleep(2 * time.Millisecond)
 			c.mu.Lock()
@@ -61,7 +61,7 @@ func TestAViewerLeavesWithoutStoppingTheListing(t *testing.T) {
 func TestInvalidatingOutdatesAListingUnderWay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, next := numbered(t, time.Second)
-		c.join()
+		c.currentEntry()
 		c.invalidate()
 		equal(t, "survey", next(), 2)
 		equal(t, "survey", next(), 2)

@@ -214,7 +214,7 @@ func TestViewersShareOneScan(t *testing.T) {
 		})
 	}
 	wg.Wait()
-	if n, allowed := scans(), 1+int(time.Since(start)/minRest); n < 1 || n > allowed {
+	if n, allowed := scans(), 1+int(time.Since(start)/minCacheTTL); n < 1 || n > allowed {
 		t.Errorf("%d scans, want 1 to %d", n, allowed)
 	}
 }
