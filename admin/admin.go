@@ -94,13 +94,13 @@ func (h *handler) serveGet(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
 		_, _ = w.Write(page().html) // the client has left
 	case "json":
-		h.serveReport(w, r)
+		h.serveList(w, r)
 	default:
 		writeError(w, http.StatusBadRequest, "format must be json, or absent")
 	}
 }
 
-func (h *handler) serveReport(w http.ResponseWriter, r *http.Request) {
+func (h *handler) serveList(w http.ResponseWriter, r *http.Request) {
 	q, err := parseQuery(r.URL.Query())
 	if err != nil {
 		writeError(w, http.StatusBadRequest, err.Error())
@@ -121,21 +121,21 @@ func (h *handler) serveReport(w http.ResponseWriter, r *http.Request) {
 			break
 		}
 	}
-	writeJSON(w, http.StatusOK, newReport(ls, q, named, releasable))
+	writeJSON(w, http.StatusOK, newListResponse(ls, q, named, releasable))
 }
 
-// An answer is the body of every response that is neither page nor report.
-type answer struct {
+// An statusResponse is the body of every response that is neither page nor report.
+type statusResponse struct {
 	Released     bool   `json:"released,omitempty"`
 	OtherHolders int    `json:"other_holders,omitempty"` // who keep a shared or limited lock
 	Error        string `json:"error,omitempty"`
 }
 
 func writeError(w http.ResponseWriter, status int, message string) {
-	writeJSON(w, status, answer{Error: message})
+	writeJSON(w, status, statusResponse{Error: message})
 }
 
-func writeJSON[T report | answer](w http.ResponseWriter, status int, body T) {
+func writeJSON[T listResponse | statusResponse](w http.ResponseWriter, status int, body T) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // the client has left

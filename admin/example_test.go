@@ -40,7 +40,7 @@ func check(err error) {
 	}
 }
 
-type report struct {
+type listResponse struct {
 	Locks []struct {
 		Namespace, ID string
 		Holders       []struct{ Host, Token string }
@@ -56,7 +56,7 @@ func ExampleHandler() {
 
 	w := httptest.NewRecorder()
 	mux.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/debug/locks?format=json&filter=project:42", nil))
-	var r report
+	var r listResponse
 	check(json.NewDecoder(w.Body).Decode(&r))
 	for _, l := range r.Locks {
 		fmt.Println(l.Namespace, l.ID, "is held by", l.Holders[0].Host)
@@ -82,7 +82,7 @@ func ExampleWithRelease() {
 		page.ServeHTTP(w, r)
 		return w
 	}
-	var r report
+	var r listResponse
 	check(json.NewDecoder(send(http.MethodGet, "/?format=json", "").Body).Decode(&r))
 	fmt.Print(send(http.MethodPost, "/", `{"holder": "`+r.Locks[0].Holders[0].Token+`"}`).Body)
 	fmt.Println(context.Cause(lock.Context()))

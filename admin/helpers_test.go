@@ -52,7 +52,7 @@ func get(h http.Handler, target string) *httptest.ResponseRecorder {
 	return serve(h, httptest.NewRequest(http.MethodGet, target, nil))
 }
 
-func decode(t testing.TB, w *httptest.ResponseRecorder) (r report) {
+func decode(t testing.TB, w *httptest.ResponseRecorder) (r listResponse) {
 	t.Helper()
 	if err := json.Unmarshal(w.Body.Bytes(), &r); err != nil || w.Code != http.StatusOK {
 		t.Fatalf("status %d, error %v, body %.500s", w.Code, err, w.Body)
@@ -60,7 +60,7 @@ func decode(t testing.TB, w *httptest.ResponseRecorder) (r report) {
 	return r
 }
 
-func read(t testing.TB, h http.Handler, filter string) report {
+func read(t testing.TB, h http.Handler, filter string) listResponse {
 	t.Helper()
 	return decode(t, get(h, "/?format=json&filter="+url.QueryEscape(filter)))
 }
@@ -72,7 +72,7 @@ func releaseRequest(token string) *http.Request {
 }
 
 // outline is a report in short, as in "42: here* < there here*", with * on this process's callers.
-func outline(r report) string {
+func outline(r listResponse) string {
 	var locks []string
 	for _, l := range r.Locks {
 		words := []string{l.ID + ":"}

@@ -64,7 +64,7 @@ func (h *handler) serveRelease(w http.ResponseWriter, r *http.Request) {
 	switch evicted, err := h.release(ctx, t); {
 	case err == nil:
 		log.WarnContext(ctx, "weblock: an operator released a lock", slog.String("holder", text(evicted.value)))
-		writeJSON(w, http.StatusOK, answer{Released: true, OtherHolders: evicted.others})
+		writeJSON(w, http.StatusOK, statusResponse{Released: true, OtherHolders: evicted.others})
 	case errors.Is(err, errGone):
 		refuse(http.StatusConflict, err.Error())
 	case errors.Is(err, weblocker.ErrInvalidKey):

@@ -18,8 +18,8 @@ const (
 	maxMetaKeys = 16
 )
 
-// A report is the JSON, whose fields docs/admin.md promises.
-type report struct {
+// A listResponse is the JSON, whose fields docs/admin.md promises.
+type listResponse struct {
 	Time     time.Time `json:"time"`
 	Redis    coverage  `json:"redis"`
 	Notice   string    `json:"notice,omitempty"`
@@ -84,9 +84,9 @@ type waiterRow struct {
 	Behind   int   `json:"behind,omitempty"`
 }
 
-func newReport(ls *listing, q query, named *lock, releasable bool) report {
+func newListResponse(ls *listing, q query, named *lock, releasable bool) listResponse {
 	chosen := q.choose(ls.locks, named)
-	r := report{
+	r := listResponse{
 		Time: ls.readAt.UTC(), Redis: ls.coverage, Notice: ls.notice, Totals: ls.totals,
 		Matched: len(chosen), Offset: q.offset, PageSize: pageSize, Locks: []lockRow{},
 		AtLeast: ls.atLeast || ls.coverage != complete, Deadlocks: newDeadlockRows(chosen), HotKeys: newHotKeyRows(ls.hotKeys),

@@ -119,7 +119,7 @@ func TestBadQueries(t *testing.T) {
 func TestTheManualNamesEveryField(t *testing.T) {
 	manual, err := os.ReadFile("../docs/admin.md")
 	redistest.Must(t, err)
-	for _, row := range []any{report{}, answer{}, totals{}, lockRow{}, holderRow{}, waiterRow{}} {
+	for _, row := range []any{listResponse{}, statusResponse{}, totals{}, lockRow{}, holderRow{}, waiterRow{}} {
 		for _, field := range reflect.VisibleFields(reflect.TypeOf(row)) {
 			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 			if name != "" && !strings.Contains(string(manual), "`"+name+"`") {

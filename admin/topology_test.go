@@ -25,7 +25,7 @@ func newFleet(join func(host string) *weblocker.WebLocker) fleet {
 }
 
 // freshly reads the page with a new scan.
-func (f fleet) freshly(t *testing.T, filter string) report {
+func (f fleet) freshly(t *testing.T, filter string) listResponse {
 	t.Helper()
 	f.page.listings.invalidate()
 	return read(t, f.page, filter)
@@ -77,7 +77,7 @@ func (f fleet) checkReaders(t *testing.T) {
 // awaitWholeList waits until the page has all that checkLocks left. Until then it must say that it has not.
 func (f fleet) awaitWholeList(t *testing.T) {
 	t.Helper()
-	var r report
+	var r listResponse
 	scene.Eventually(t, "a complete list", func() bool {
 		r = f.freshly(t, "there")
 		return r.Redis == complete

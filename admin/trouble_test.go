@@ -10,7 +10,7 @@ import (
 	"github.com/weblock/weblock/weblocker"
 )
 
-func (f fleet) await(t *testing.T, what, filter string, done func(report) bool) (r report) {
+func (f fleet) await(t *testing.T, what, filter string, done func(listResponse) bool) (r listResponse) {
 	t.Helper()
 	scene.Eventually(t, what, func() bool {
 		time.Sleep(20 * time.Millisecond)
@@ -39,7 +39,7 @@ func TestDeadlock(t *testing.T) {
 	t.Parallel()
 	f := onOneServer(t)
 	scene.Deadlock(t, f.third, f.here, "knot-a", "knot-b")
-	r := f.await(t, "a deadlock", "knot", func(r report) bool { return len(r.Deadlocks) > 0 && r.Locks[0].Holders[0].Deadlocked })
+	r := f.await(t, "a deadlock", "knot", func(r listResponse) bool { return len(r.Deadlocks) > 0 && r.Locks[0].Holders[0].Deadlocked })
 	equal(t, "deadlocks", len(r.Deadlocks), 1)
 	contains(t, fmt.Sprint(r.Deadlocks[0]), "{project knot-a} third", "{project knot-b} here", "scene.go:")
 	equal(t, "deadlocks of other locks", len(read(t, f.page, "nothing-like-it").Deadlocks), 0)
@@ -52,10 +52,10 @@ func TestWaitersOfAllProcessesAreCounted(t *testing.T) {
 	for range 3 {
 		queue(t, f.there, "1")
 	}
-	f.await(t, "3 waiters", "", func(r report) bool { return r.Totals.Waiters == 3 && !r.AtLeast })
+	f.await(t, "3 waiters", "", func(r listResponse) bool { return r.Totals.Waiters == 3 && !r.AtLeast })
 	queue(t, f.here, "1")
 	queue(t, f.here, "1")
-	r := f.await(t, "5 waiters", "", func(r report) bool { return r.Locks[0].WaiterCount == 5 && !r.Locks[0].AtLeast })
+	r := f.await(t, "5 waiters", "", func(r listResponse) bool { return r.Locks[0].WaiterCount == 5 && !r.Locks[0].AtLeast })
 	equal(t, "positions", positions(r.Locks[0]), "[there#1+2 here#0+0 here#0+0]")
 }
 
@@ -79,7 +79,7 @@ func TestSlowGoesByTheHoldersOwnTimeAndThreshold(t *testing.T) {
 	hold(t, f.there, "hasty", weblocker.WithSlowThreshold(time.Millisecond))
 	first := hold(t, f.there, "late")
 	next := queue(t, f.third, "late", weblocker.WithSlowThreshold(time.Hour))
-	f.await(t, "a long wait", "late", func(r report) bool {
+	f.await(t, "a long wait", "late", func(r listResponse) bool {
 		return !r.AtLeast && len(r.Locks[0].Waiters) == 1 && r.Locks[0].Waiters[0].Waited > 1500
 	})
 	released := time.Now()
