@@ -51,17 +51,17 @@ func (h *handler) serveRelease(w http.ResponseWriter, r *http.Request) {
 		refuse(http.StatusUnsupportedMediaType, "the Content-Type must be application/json")
 		return
 	}
-	t, ok := readToken(w, r)
+	ref, ok := readHolderRef(w, r)
 	if !ok {
 		refuse(http.StatusBadRequest, badBody)
 		return
 	}
-	log = log.With(slog.String("namespace", text(t.key.Namespace)), slog.String("id", text(t.key.ID)))
+	log = log.With(slog.String("namespace", text(ref.key.Namespace)), slog.String("id", text(ref.key.ID)))
 
 	// An operator who leaves now must not leave an eviction unlogged. The
 	// locker's command timeout bounds it.
 	ctx := context.WithoutCancel(r.Context())
-	switch evicted, err := h.release(ctx, t); {
+	switch evicted, err := h.release(ctx, ref); {
 	case err == nil:
 		log.WarnContext(ctx, "weblock: an operator released a lock", slog.String("holder", text(evicted.value)))
 		writeJSON(w, http.StatusOK, statusResponse{Released: true, OtherHolders: evicted.others})
@@ -75,26 +75,26 @@ func (h *handler) serveRelease(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func readToken(w http.ResponseWriter, r *http.Request) (token, bool) {
+func readHolderRef(w http.ResponseWriter, r *http.Request) (holderRef, bool) {
 	var body struct{ Holder string }
 	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBody)).Decode(&body); err != nil {
-		return token{}, false
+		return holderRef{}, false
 	}
-	return parseToken(body.Holder)
+	return parseHolderRef(body.Holder)
 }
 
 // release evicts the holder that t names, never its successor.
-func (h *handler) release(ctx context.Context, t token) (eviction, error) {
-	info, err := h.locker.Inspect(ctx, t.key.Namespace, t.key.ID)
+func (h *handler) release(ctx context.Context, ref holderRef) (eviction, error) {
+	info, err := h.locker.Inspect(ctx, ref.key.Namespace, ref.key.ID)
 	if err != nil {
 		return eviction{}, fmt.Errorf("%w: %w", errUnread, err)
 	}
 	defer h.listings.invalidate() // whatever comes of it, the operator's table is out of date
 	for _, holder := range info.Holders {
-		if newToken(t.key, holder.Value) != t {
+		if newHolderRef(ref.key, holder.Value) != ref {
 			continue
 		}
-		released, err := h.locker.ForceReleaseValue(ctx, t.key.Namespace, t.key.ID, holder.Value)
+		released, err := h.locker.ForceReleaseValue(ctx, ref.key.Namespace, ref.key.ID, holder.Value)
 		switch {
 		case err != nil:
 			return eviction{}, fmt.Errorf("%w: %w", errUncertain, err)

@@ -75,7 +75,7 @@ func TestReleaseOfOneReaderAndOfAMinimumHold(t *testing.T) {
 	redistest.Must(t, hold(t, l, "cron", weblocker.WithMinHold(time.Minute)).Release(t.Context()))
 	h := patient(l, anyone)
 
-	w := serve(h, releaseRequest(newToken(gone.Key(), gone.Value()).String()))
+	w := serve(h, releaseRequest(newHolderRef(gone.Key(), gone.Value()).String()))
 	equal(t, "a reader", w.Code, http.StatusOK)
 	equal(t, "answer", w.Body.String(), `{"released":true,"other_holders":1}`+"\n")
 	awaitLoss(t, gone)
@@ -111,7 +111,7 @@ func TestRefusals(t *testing.T) {
 	var logs logBuffer
 	l := newLocker(t, redistest.Start(t).Client(), "here", logs.option())
 	lock := hold(t, l, "42")
-	token := newToken(lock.Key(), lock.Value()).String()
+	token := newHolderRef(lock.Key(), lock.Value()).String()
 	with := func(name, value string) *http.Request {
 		r := releaseRequest(token)
 		r.Header.Set(name, value)
@@ -138,8 +138,8 @@ func TestRefusals(t *testing.T) {
 		"no token":       {anyone, releaseRequest(""), 400, "the body must be"},
 		"not JSON":       {anyone, releaseRequest(`"`), 400, "the body must be"},
 		"a huge body":    {anyone, releaseRequest(token + `","pad":"` + strings.Repeat("x", maxBody)), 400, "the body must be"},
-		"a bad key":      {anyone, releaseRequest(newToken(weblocker.Key{Namespace: "a b", ID: "1"}, "").String()), 400, "the body must be"},
-		"another holder": {anyone, releaseRequest(newToken(lock.Key(), "other").String()), 409, "no longer"},
+		"a bad key":      {anyone, releaseRequest(newHolderRef(weblocker.Key{Namespace: "a b", ID: "1"}, "").String()), 400, "the body must be"},
+		"another holder": {anyone, releaseRequest(newHolderRef(lock.Key(), "other").String()), 409, "no longer"},
 	} {
 		before := len(logs.String())
 		equal(t, name, serve(Handler(l, c.option), c.request).Code, c.status)

@@ -113,7 +113,7 @@ func newLockRow(l *lock, callers int, releasable bool) lockRow {
 		described := newHolderRow(h)
 		described.Deadlocked = l.deadlocked(h)
 		if releasable {
-			described.Token = newToken(key, h.Value).String()
+			described.Token = newHolderRef(key, h.Value).String()
 		}
 		row.Holders = append(row.Holders, described)
 	}

@@ -141,9 +141,9 @@ func FuzzAnIDSurvivesTextAndToken(f *testing.F) {
 		if len(id) <= maxText {
 			equal(t, "read back", untext(shown), id)
 		}
-		sent := newToken(weblocker.Key{Namespace: "n", ID: id}, id)
-		got, ok := parseToken(sent.String())
+		sent := newHolderRef(weblocker.Key{Namespace: "n", ID: id}, id)
+		got, ok := parseHolderRef(sent.String())
 		equal(t, "token", ok && got == sent, true)
-		parseToken(id) // must not panic
+		parseHolderRef(id) // must not panic
 	})
 }
