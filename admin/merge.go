@@ -12,14 +12,14 @@ import (
 
 // A lock is what this process and Redis know of one key, together.
 type lock struct {
-	local         weblocker.QueueInfo
-	readFromRedis bool     // Redis answered for it
-	holders       []holder // longest first
-	waiters       []waiter // longest first; of another process, only its first
-	waiting       int      // in all processes
-	atLeast       bool     // more may be waiting
-	placed        int      // how many of the waiters have a certain position
-	deadlock      *weblocker.Deadlock
+	local          weblocker.QueueInfo
+	readFromRedis  bool     // Redis answered for it
+	holders        []holder // longest first
+	waiters        []waiter // longest first; of another process, only its first
+	waiting        int      // in all processes
+	atLeast        bool     // more may be waiting
+	knownPositions int      // how many of the waiters have a certain position
+	deadlock       *weblocker.Deadlock
 
 	name    string        // namespace:id, as it is shown
 	longest time.Duration // hold or wait
@@ -78,7 +78,7 @@ func (l *lock) count(remote storedLock) {
 	}
 	l.waiting = max(listed+remote.Waiting-remote.WaitingHere, len(l.waiters))
 	l.atLeast = remote.AtLeast || !l.readFromRedis && listed > 0
-	l.placed = reports.KnownPositions(behind, l.waiting, l.atLeast)
+	l.knownPositions = reports.KnownPositions(behind, l.waiting, l.atLeast)
 }
 
 // lockerOf is the part of a value that all of a locker's callers share. A waiter

@@ -65,13 +65,13 @@ type callerRow struct {
 
 type holderRow struct {
 	callerRow
-	Held    *int64 `json:"held_ms"` // nil for another client's value
-	TTL     int64  `json:"ttl_ms"`  // -1 if it never expires
-	Slow    bool   `json:"slow"`
-	Resting bool   `json:"resting,omitempty"`
-	Parked  bool   `json:"parked,omitempty"`
-	Place   string `json:"place,omitempty"`
-	Token   string `json:"token,omitempty"`
+	Held     *int64 `json:"held_ms"` // nil for another client's value
+	TTL      int64  `json:"ttl_ms"`  // -1 if it never expires
+	Slow     bool   `json:"slow"`
+	Resting  bool   `json:"resting,omitempty"`
+	Parked   bool   `json:"parked,omitempty"`
+	CallSite string `json:"place,omitempty"`
+	Token    string `json:"token,omitempty"`
 
 	HeldExact  bool `json:"held_exact"` // or Held includes its wait
 	Deadlocked bool `json:"deadlocked,omitempty"`
@@ -119,7 +119,7 @@ func newLockRow(l *lock, callers int, releasable bool) lockRow {
 	}
 	for i, w := range first(l.waiters, callers) {
 		described := waiterRow{callerRow: newCallerRow(w.Caller, w.local), Waited: w.Waited.Milliseconds(), Behind: w.Behind}
-		if i < l.placed {
+		if i < l.knownPositions {
 			described.Position = i + 1
 		}
 		row.Waiters = append(row.Waiters, described)
@@ -130,7 +130,7 @@ func newLockRow(l *lock, callers int, releasable bool) lockRow {
 func newHolderRow(h holder) holderRow {
 	row := holderRow{
 		callerRow: newCallerRow(h.Caller, h.local),
-		TTL:       h.TTL.Milliseconds(), Slow: h.Slow, Resting: h.Resting, Parked: h.Parked, Place: text(h.Place),
+		TTL:       h.TTL.Milliseconds(), Slow: h.Slow, Resting: h.Resting, Parked: h.Parked, CallSite: text(h.Place),
 		HeldExact: h.local || !h.Since.IsZero(),
 	}
 	if !h.Asked.IsZero() {

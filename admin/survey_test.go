@@ -38,7 +38,7 @@ func TestJoinsThisProcessWithRedis(t *testing.T) {
 		equal(t, "one is ours", ours.Waiters[0].Local, !ours.Waiters[1].Local)
 		equal(t, "longest first", ours.Waiters[0].Waited >= ours.Waiters[1].Waited, true)
 		equal(t, "metadata", ours.Holders[0].Meta["job"], "export")
-		contains(t, ours.Holders[0].Place, "scene.go:")
+		contains(t, ours.Holders[0].CallSite, "scene.go:")
 	})
 }
 

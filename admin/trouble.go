@@ -46,7 +46,7 @@ type linkRow struct {
 	keyRow
 	Host     string `json:"host"`
 	PID      int    `json:"pid"`
-	Place    string `json:"place"`
+	CallSite string `json:"place"`
 	WaitsFor keyRow `json:"waits_for"`
 }
 

@@ -50,10 +50,10 @@ func writeQueue(w io.Writer, lock weblocker.LockInfo) {
 	for i, waiter := range lock.Waiters {
 		behind[i] = waiter.Behind
 	}
-	placed := reports.KnownPositions(behind, lock.Waiting, lock.AtLeast)
+	knownPositions := reports.KnownPositions(behind, lock.Waiting, lock.AtLeast)
 	for i, waiter := range lock.Waiters {
 		position, who := "-", callerText(waiter.Caller)
-		if i < placed {
+		if i < knownPositions {
 			position = fmt.Sprintf("%d.", i+1)
 		}
 		if waiter.Behind > 0 {

@@ -35,7 +35,7 @@ type keyJSON struct {
 type linkJSON struct {
 	keyJSON
 	Holder   callerJSON `json:"holder"`
-	Place    string     `json:"place"`
+	CallSite string     `json:"place"`
 	WaitsFor keyJSON    `json:"waits_for"`
 }
 
