@@ -35,8 +35,8 @@ func equal[T comparable](t testing.TB, what string, got, want T) {
 
 var anyone = WithRelease(func(*http.Request) (string, bool) { return "ada", true })
 
-// patient returns a handler whose scan no busy machine can cut short.
-func patient(l *weblocker.WebLocker, opts ...Option) *handler {
+// newTestHandler returns a handler whose scan no busy machine can cut short.
+func newTestHandler(l *weblocker.WebLocker, opts ...Option) *handler {
 	h := Handler(l, opts...).(*handler)
 	h.lister.maxTime = time.Minute
 	return h

@@ -21,9 +21,9 @@ type lock struct {
 	knownPositions int      // how many of the waiters have a certain position
 	deadlock       *weblocker.Deadlock
 
-	name    string        // namespace:id, as it is shown
-	longest time.Duration // hold or wait
-	words   string        // what the filter searches, in lower case
+	name       string        // namespace:id, as it is shown
+	longest    time.Duration // hold or wait
+	searchText string        // what the filter searches, in lower case
 }
 
 // A holder in another process has no Place, and its Held includes its wait unless it has a Since.
@@ -39,14 +39,14 @@ type waiter struct {
 
 // merge counts each caller once, and prefers what this process knows of it.
 func (lr *lister) merge(local weblocker.QueueInfo, remote storedLock, now time.Time) *lock {
-	l := &lock{local: local, readFromRedis: !remote.sentAt.IsZero(), name: local.Key.Namespace + ":" + text(local.Key.ID)}
+	l := &lock{local: local, readFromRedis: !remote.sentAt.IsZero(), name: local.Key.Namespace + ":" + displayText(local.Key.ID)}
 	holding := make(map[string]bool) // by value
 	self := ""                       // this locker
 	for _, h := range local.Holders {
 		l.holders, holding[h.Value], self = append(l.holders, holder{h, true}), true, lockerOf(h.Caller)
 	}
 	for _, h := range remote.Holders {
-		if !holding[h.Value] && !succeeded(h, local.Holders, now.Sub(remote.sentAt)) {
+		if !holding[h.Value] && !superseded(h, local.Holders, now.Sub(remote.sentAt)) {
 			l.holders, holding[h.Value] = append(l.holders, lr.remoteHolder(h, now)), true
 		}
 	}
@@ -63,13 +63,13 @@ func (lr *lister) merge(local weblocker.QueueInfo, remote storedLock, now time.T
 		}
 	}
 	l.index()
-	l.count(remote)
+	l.countWaiters(remote)
 	l.deadlock = remote.Deadlock
 	return l
 }
 
-// count takes this process's share of the waiters from the newer news, which is its own.
-func (l *lock) count(remote storedLock) {
+// countWaiters takes this process's share of the waiters from the newer news, which is its own.
+func (l *lock) countWaiters(remote storedLock) {
 	behind, listed := make([]int, len(l.waiters)), 0
 	for i, w := range l.waiters {
 		if behind[i] = w.Behind; w.local {
@@ -99,9 +99,9 @@ func (s storedLock) age(ours []weblocker.Waiter, now time.Time) time.Duration {
 	return now.Sub(s.repliedAt)
 }
 
-// succeeded reports whether h has given way to one of ours since Redis was asked.
+// superseded reports whether h has given way to one of ours since Redis was asked.
 // If ours is older than that, both believe that they hold the lock, and both are shown.
-func succeeded(h weblocker.Holder, ours []weblocker.LocalHolder, since time.Duration) bool {
+func superseded(h weblocker.Holder, ours []weblocker.LocalHolder, since time.Duration) bool {
 	if len(ours) == 0 {
 		return false
 	}
@@ -131,7 +131,7 @@ func (l *lock) index() {
 		l.longest = max(l.longest, w.Waited)
 		words = append(words, searchable(w.Caller))
 	}
-	l.words = strings.ToLower(strings.Join(slices.Compact(words), "\n"))
+	l.searchText = strings.ToLower(strings.Join(slices.Compact(words), "\n"))
 }
 
 // searchable is a caller as it is shown and, where quoting changed that, as its text would be typed.

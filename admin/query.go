@@ -36,7 +36,7 @@ func parseQuery(values url.Values) (query, error) {
 		return q, fmt.Errorf("filter must be at most %d bytes, got %d", maxFilter, len(filter))
 	}
 	namespace, id, _ := strings.Cut(filter, ":")
-	q.keys = slices.Compact([]weblocker.Key{{Namespace: namespace, ID: untext(id)}, {Namespace: namespace, ID: id}})
+	q.keys = slices.Compact([]weblocker.Key{{Namespace: namespace, ID: parseDisplayText(id)}, {Namespace: namespace, ID: id}})
 	filter = strings.ToLower(filter)
 	if q.words = strings.Fields(filter); len(q.words) > maxWords {
 		q.words = []string{filter}
@@ -44,8 +44,8 @@ func parseQuery(values url.Values) (query, error) {
 	return q, nil
 }
 
-// choose returns the locks that match, after the one that the filter names, if any.
-func (q query) choose(locks []*lock, named *lock) []*lock {
+// filter returns the locks that match, after the one that the filter names, if any.
+func (q query) filter(locks []*lock, named *lock) []*lock {
 	if len(q.words) == 0 {
 		return locks
 	}
@@ -54,7 +54,7 @@ func (q query) choose(locks []*lock, named *lock) []*lock {
 		chosen = append(chosen, named)
 	}
 	for _, l := range locks {
-		lacks := func(word string) bool { return !strings.Contains(l.words, word) }
+		lacks := func(word string) bool { return !strings.Contains(l.searchText, word) }
 		isNamed := named != nil && l.local.Key == named.local.Key
 		if !isNamed && !slices.ContainsFunc(q.words, lacks) {
 			chosen = append(chosen, l)

@@ -30,7 +30,7 @@ type eviction struct {
 }
 
 func (h *handler) serveRelease(w http.ResponseWriter, r *http.Request) {
-	log := h.locker.Logger().With(slog.String("remote", text(r.RemoteAddr)))
+	log := h.locker.Logger().With(slog.String("remote", displayText(r.RemoteAddr)))
 	refuse := func(status int, reason string) {
 		log.WarnContext(r.Context(), "weblock: an operator's release was refused", slog.String("error", reason))
 		writeError(w, status, reason)
@@ -41,7 +41,7 @@ func (h *handler) serveRelease(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	operator, ok := h.authorize(r)
-	log = log.With(slog.String("operator", text(operator)))
+	log = log.With(slog.String("operator", displayText(operator)))
 	if !ok {
 		refuse(http.StatusForbidden, "you may not release locks")
 		return
@@ -56,14 +56,14 @@ func (h *handler) serveRelease(w http.ResponseWriter, r *http.Request) {
 		refuse(http.StatusBadRequest, badBody)
 		return
 	}
-	log = log.With(slog.String("namespace", text(ref.key.Namespace)), slog.String("id", text(ref.key.ID)))
+	log = log.With(slog.String("namespace", displayText(ref.key.Namespace)), slog.String("id", displayText(ref.key.ID)))
 
 	// An operator who leaves now must not leave an eviction unlogged. The
 	// locker's command timeout bounds it.
 	ctx := context.WithoutCancel(r.Context())
 	switch evicted, err := h.release(ctx, ref); {
 	case err == nil:
-		log.WarnContext(ctx, "weblock: an operator released a lock", slog.String("holder", text(evicted.value)))
+		log.WarnContext(ctx, "weblock: an operator released a lock", slog.String("holder", displayText(evicted.value)))
 		writeJSON(w, http.StatusOK, statusResponse{Released: true, OtherHolders: evicted.others})
 	case errors.Is(err, errGone):
 		refuse(http.StatusConflict, err.Error())
@@ -71,7 +71,7 @@ func (h *handler) serveRelease(w http.ResponseWriter, r *http.Request) {
 		refuse(http.StatusBadRequest, badBody)
 	default:
 		log.WarnContext(ctx, "weblock: an operator's release failed", slog.Any("error", err))
-		writeError(w, http.StatusServiceUnavailable, text(err.Error()))
+		writeError(w, http.StatusServiceUnavailable, displayText(err.Error()))
 	}
 }
 

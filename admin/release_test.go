@@ -18,7 +18,7 @@ func TestReleaseEvictsOnlyTheHolderThatWasSeen(t *testing.T) {
 	var logs logBuffer
 	here, there := newLocker(t, client, "here", logs.option()), newLocker(t, client, "there")
 	stuck, next := hold(t, there, "42"), queue(t, here, "42")
-	h := patient(here, anyone)
+	h := newTestHandler(here, anyone)
 	token := read(t, h, "").Locks[0].Holders[0].Token
 
 	equal(t, "answer", serve(h, releaseRequest(token)).Body.String(), `{"released":true}`+"\n")
@@ -34,7 +34,7 @@ func TestReleaseEvictsOnlyTheHolderThatWasSeen(t *testing.T) {
 func TestReleaseSparesAHolderThatCameAtTheLastMoment(t *testing.T) {
 	link, client := linked(t)
 	plant(t, client, 1)
-	h := patient(newLocker(t, client, "here", weblocker.WithCommandTimeout(time.Minute)), anyone)
+	h := newTestHandler(newLocker(t, client, "here", weblocker.WithCommandTimeout(time.Minute)), anyone)
 	token := read(t, h, "").Locks[0].Holders[0].Token
 	look := link.Once(faultlink.Script(""), faultlink.Fault{Reply: faultlink.Hold})
 	ctx, leave := context.WithCancel(t.Context())
@@ -51,7 +51,7 @@ func TestReleaseSparesAHolderThatCameAtTheLastMoment(t *testing.T) {
 func TestAFailedReleaseSaysWhetherItMayHaveHappened(t *testing.T) {
 	link, client := linked(t)
 	plant(t, client, 1)
-	h := patient(newLocker(t, client, "here", weblocker.WithCommandTimeout(time.Minute)), anyone)
+	h := newTestHandler(newLocker(t, client, "here", weblocker.WithCommandTimeout(time.Minute)), anyone)
 	holder := read(t, h, "").Locks[0].Holders[0]
 	for want, fails := range map[string]faultlink.Match{
 		"nothing was released": func([]string) bool { return true },
@@ -73,7 +73,7 @@ func TestReleaseOfOneReaderAndOfAMinimumHold(t *testing.T) {
 	l := newLocker(t, redistest.Start(t).Client(), "here")
 	gone, kept := hold(t, l, "read", weblocker.WithShared()), hold(t, l, "read", weblocker.WithShared())
 	redistest.Must(t, hold(t, l, "cron", weblocker.WithMinHold(time.Minute)).Release(t.Context()))
-	h := patient(l, anyone)
+	h := newTestHandler(l, anyone)
 
 	w := serve(h, releaseRequest(newHolderRef(gone.Key(), gone.Value()).String()))
 	equal(t, "a reader", w.Code, http.StatusOK)
@@ -90,10 +90,10 @@ func TestReleaseOfOneReaderAndOfAMinimumHold(t *testing.T) {
 func TestIDsOfAnyBytes(t *testing.T) {
 	var logs logBuffer
 	client := redistest.Start(t).Client()
-	h, there := patient(newLocker(t, client, "here", logs.option()), anyone), newLocker(t, client, "there")
+	h, there := newTestHandler(newLocker(t, client, "here", logs.option()), anyone), newLocker(t, client, "there")
 	locks := make(map[string]*weblocker.Lock)
 	for _, id := range hostileIDs {
-		locks[text(id)] = hold(t, there, id)
+		locks[displayText(id)] = hold(t, there, id)
 	}
 	all := read(t, h, "").Locks
 	equal(t, "locks that look different", len(locks), len(hostileIDs))

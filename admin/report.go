@@ -85,7 +85,7 @@ type waiterRow struct {
 }
 
 func newListResponse(ls *listing, q query, named *lock, releasable bool) listResponse {
-	chosen := q.choose(ls.locks, named)
+	chosen := q.filter(ls.locks, named)
 	r := listResponse{
 		Time: ls.readAt.UTC(), Redis: ls.coverage, Notice: ls.notice, Totals: ls.totals,
 		Matched: len(chosen), Offset: q.offset, PageSize: pageSize, Locks: []lockRow{},
@@ -106,7 +106,7 @@ func first[T any](s []T, n int) []T { return s[:min(n, len(s))] }
 func newLockRow(l *lock, callers int, releasable bool) lockRow {
 	key := l.local.Key
 	row := lockRow{
-		Namespace: key.Namespace, ID: text(key.ID), HolderCount: len(l.holders), WaiterCount: l.waiting, AtLeast: l.atLeast,
+		Namespace: key.Namespace, ID: displayText(key.ID), HolderCount: len(l.holders), WaiterCount: l.waiting, AtLeast: l.atLeast,
 		Holders: []holderRow{}, Waiters: []waiterRow{},
 	}
 	for _, h := range first(l.holders, callers) {
@@ -130,7 +130,7 @@ func newLockRow(l *lock, callers int, releasable bool) lockRow {
 func newHolderRow(h holder) holderRow {
 	row := holderRow{
 		callerRow: newCallerRow(h.Caller, h.local),
-		TTL:       h.TTL.Milliseconds(), Slow: h.Slow, Resting: h.Resting, Parked: h.Parked, CallSite: text(h.Place),
+		TTL:       h.TTL.Milliseconds(), Slow: h.Slow, Resting: h.Resting, Parked: h.Parked, CallSite: displayText(h.Place),
 		HeldExact: h.local || !h.Since.IsZero(),
 	}
 	if !h.Asked.IsZero() {
@@ -140,7 +140,7 @@ func newHolderRow(h holder) holderRow {
 }
 
 func newCallerRow(c weblocker.Caller, local bool) callerRow {
-	row := callerRow{Value: text(c.Value), Host: text(c.Host), PID: c.PID, Mode: c.Mode, Limit: c.Limit, Local: local}
+	row := callerRow{Value: displayText(c.Value), Host: displayText(c.Host), PID: c.PID, Mode: c.Mode, Limit: c.Limit, Local: local}
 	if asked := c.Asked.UTC(); asked.Year() <= 9999 { // a later one would fail the whole encoding
 		row.Asked = asked
 	}
@@ -154,7 +154,7 @@ func cutMeta(meta map[string]string) map[string]string {
 	kept, room := make(map[string]string), maxMeta
 	for _, name := range slices.Sorted(maps.Keys(meta)) {
 		if n := len(name) + len(meta[name]); n <= room && len(kept) < maxMetaKeys {
-			kept[text(name)], room = text(meta[name]), room-n
+			kept[displayText(name)], room = displayText(meta[name]), room-n
 		}
 	}
 	return kept

@@ -18,7 +18,7 @@ import (
 func TestFilterAndPages(t *testing.T) {
 	client := redistest.Start(t).Client()
 	plant(t, client, 250)
-	h := patient(newLocker(t, client, "here"))
+	h := newTestHandler(newLocker(t, client, "here"))
 
 	for offset, want := range map[int]int{0: 100, 200: 50, 250: 0, 1<<31 - 1: 0} {
 		r := decode(t, get(h, fmt.Sprintf("/?format=json&offset=%d", offset)))
@@ -39,7 +39,7 @@ func TestAParkedLockIsShownWithoutItsToken(t *testing.T) {
 	redistest.Must(t, err)
 	token, err := lock.Park(t.Context(), time.Minute)
 	redistest.Must(t, err)
-	body := get(patient(l), "/?format=json").Body.String()
+	body := get(newTestHandler(l), "/?format=json").Body.String()
 	equal(t, "shown as parked", strings.Contains(body, `"parked":true`), true)
 	equal(t, "the token shown", strings.Contains(body, token), false)
 }
@@ -52,14 +52,14 @@ func TestFilterTakesTextAsItIsTyped(t *testing.T) {
 	}
 	hold(t, l, "job", weblocker.WithMeta(map[string]string{"file": `D:\in\a.csv`}))
 	redistest.Must(t, client.Set(t.Context(), "lock:web:project:foreign", `{"by":"cron"}`, 0).Err())
-	h := patient(l)
+	h := newTestHandler(l)
 	for filter, id := range map[string]string{
 		`say "hi"`: `say "hi"`, `C:\docs\plan`: `C:\docs\plan`, `docs\PLAN`: `C:\docs\plan`, `C:\\docs`: `C:\docs\plan`,
 		`project:"quoted"`: `"quoted"`, `corp\web file=D:\in`: "job", `"by":"cron"`: "foreign",
 	} {
 		r := read(t, h, filter)
 		equal(t, "matches of "+filter, r.Matched, 1)
-		equal(t, filter, r.Locks[0].ID, text(id))
+		equal(t, filter, r.Locks[0].ID, displayText(id))
 	}
 }
 
@@ -72,7 +72,7 @@ func TestTheNamedLockComesFirstAndShowsMore(t *testing.T) {
 	for range fewCallers + 1 {
 		queue(t, l, "7")
 	}
-	h := patient(l)
+	h := newTestHandler(l)
 	sizes := func(row lockRow) [4]int {
 		return [4]int{len(row.Holders), row.HolderCount, len(row.Waiters), row.WaiterCount}
 	}
@@ -92,7 +92,7 @@ func TestHugeValuesAreCutAndStillReleased(t *testing.T) {
 	} {
 		redistest.Must(t, client.Set(t.Context(), "lock:web:project:"+id, value, 0).Err())
 	}
-	h := patient(newLocker(t, client, "here", weblocker.WithCommandTimeout(time.Minute)), anyone)
+	h := newTestHandler(newLocker(t, client, "here", weblocker.WithCommandTimeout(time.Minute)), anyone)
 	w := get(h, "/?format=json")
 	if w.Body.Len() > 16<<10 {
 		t.Errorf("the report has %d bytes", w.Body.Len())
@@ -134,12 +134,12 @@ func FuzzAnIDSurvivesTextAndToken(f *testing.F) {
 		f.Add(id)
 	}
 	f.Fuzz(func(t *testing.T, id string) {
-		shown := text(id)
+		shown := displayText(id)
 		if !utf8.ValidString(shown) || strings.ContainsAny(shown, "\x00\r\n\x1b\u202e") {
 			t.Errorf("shown as %q", shown)
 		}
 		if len(id) <= maxText {
-			equal(t, "read back", untext(shown), id)
+			equal(t, "read back", parseDisplayText(shown), id)
 		}
 		sent := newHolderRef(weblocker.Key{Namespace: "n", ID: id}, id)
 		got, ok := parseHolderRef(sent.String())

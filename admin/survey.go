@@ -120,7 +120,7 @@ func (lr *lister) scan(seen storedLocks) (coverage, string) {
 		case err != nil && ctx.Err() != nil:
 			return partial, fmt.Sprintf("The scan of Redis was stopped after %v, so locks may be missing.", lr.maxTime) + findOthers
 		case err != nil:
-			return unavailable, "Redis could not be read. This process's holders and waiters are shown; others may be missing. Cause: " + text(err.Error())
+			return unavailable, "Redis could not be read. This process's holders and waiters are shown; others may be missing. Cause: " + displayText(err.Error())
 		case len(seen) == lr.maxLocks || bytes > lr.maxBytes:
 			return partial, fmt.Sprintf("Redis has more than the page keeps, so the scan was stopped after %d locks.", len(seen)) + findOthers
 		}

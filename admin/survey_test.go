@@ -28,7 +28,7 @@ func TestJoinsThisProcessWithRedis(t *testing.T) {
 		queue(t, here, "theirs")
 		awaitTickets(t, here, "theirs", 1)
 
-		h := patient(here)
+		h := newTestHandler(here)
 		all := read(t, h, "")
 		equal(t, "coverage", all.Redis, complete)
 		equal(t, "totals", all.Totals, totals{Locks: 2, Holders: 2, Waiters: 4})
@@ -55,14 +55,14 @@ func TestMarksSlowHoldersAndShowsOtherClients(t *testing.T) {
 	here := newLocker(t, client, "here")
 	hold(t, here, "own", weblocker.WithSlowThreshold(time.Nanosecond))
 
-	h := patient(here, WithSlowThreshold(30*time.Minute))
+	h := newTestHandler(here, WithSlowThreshold(30*time.Minute))
 	for id, slow := range map[string]bool{"old": true, "own": true, "young": false, "ahead": false, "rested": false, "foreign": false} {
 		equal(t, id+" is slow", read(t, h, "project:"+id).Locks[0].Holders[0].Slow, slow)
 	}
 	contains(t, outline(read(t, h, "")), "rested: d; old: a; young: b; ")
 	contains(t, get(h, "/?format=json&filter=foreign").Body.String(), `"value":"1"`, `"held_ms":null`, `"ttl_ms":-1`)
 	equal(t, "the hold by a clock that is ahead", *read(t, h, "ahead").Locks[0].Holders[0].Held, 0)
-	equal(t, "slow with no threshold", read(t, patient(here, WithSlowThreshold(0)), "").Totals.Slow, 1)
+	equal(t, "slow with no threshold", read(t, newTestHandler(here, WithSlowThreshold(0)), "").Totals.Slow, 1)
 }
 
 func TestAHolderThatCameDuringTheScan(t *testing.T) {
@@ -114,7 +114,7 @@ func TestWithAKeyFunction(t *testing.T) {
 	testUnlisted(t, redistest.Start(t).Client(), "key function", layout)
 }
 
-func TestWithoutLeaveToScan(t *testing.T) {
+func TestWithoutPermissionToScan(t *testing.T) {
 	server := redistest.Start(t)
 	redistest.Must(t, server.Do("acl", "setuser", "default", "-scan").Err())
 	testUnlisted(t, server.Client(), "may not SCAN")
@@ -126,7 +126,7 @@ func testUnlisted(t *testing.T, client *redis.Client, notice string, opts ...web
 	queue(t, here, "wanted")
 	unseen := hold(t, there, "unseen")
 
-	h := patient(here, anyone)
+	h := newTestHandler(here, anyone)
 	r := read(t, h, "")
 	equal(t, "coverage", r.Redis, unlisted)
 	contains(t, r.Notice, notice)
@@ -151,7 +151,7 @@ func TestShowsThisProcessWhileRedisIsAway(t *testing.T) {
 			queue(t, here, "42")
 			fail(link)
 
-			h := patient(here, anyone)
+			h := newTestHandler(here, anyone)
 			r := read(t, h, "project:42")
 			equal(t, "coverage", r.Redis, unavailable)
 			contains(t, r.Notice, "Redis could not be read", weblocker.ErrUnavailable.Error())
@@ -188,7 +188,7 @@ func TestAScanStopsAtItsLimits(t *testing.T) {
 		},
 	} {
 		link.OnRequest(nil)
-		h := patient(here)
+		h := newTestHandler(here)
 		limit(&h.lister)
 		r := read(t, h, "")
 		equal(t, name, r.Redis, partial)
@@ -203,7 +203,7 @@ func TestAScanStopsAtItsLimits(t *testing.T) {
 func TestViewersShareOneScan(t *testing.T) {
 	link, client := linked(t)
 	plant(t, client, 3)
-	h := patient(newLocker(t, client, "here"))
+	h := newTestHandler(newLocker(t, client, "here"))
 	scans, start := link.Count(faultlink.Command("scan")), time.Now()
 	var wg sync.WaitGroup
 	for range 100 {
@@ -223,14 +223,14 @@ func TestAKeyOfAnotherTypeHidesNoLock(t *testing.T) {
 	client := redistest.Start(t).Client()
 	plant(t, client, 3)
 	redistest.Must(t, client.HSet(t.Context(), "lock:web:project:hash", "a", "b").Err())
-	equal(t, "locks", outline(read(t, patient(newLocker(t, client, "here")), "")), "0: web-0; 1: web-1; 2: web-2")
+	equal(t, "locks", outline(read(t, newTestHandler(newLocker(t, client, "here")), "")), "0: web-0; 1: web-1; 2: web-2")
 }
 
 // BenchmarkListing measures one scan of 10,000 locks on a loopback server.
 func BenchmarkListing(b *testing.B) {
 	client := redistest.Start(b).Client()
 	plant(b, client, 10_000)
-	lr := patient(newLocker(b, client, "here")).lister
+	lr := newTestHandler(newLocker(b, client, "here")).lister
 	for b.Loop() {
 		equal(b, "locks", lr.list().totals.Locks, 10_000)
 	}

@@ -21,7 +21,7 @@ type fleet struct {
 
 func newFleet(join func(host string) *weblocker.WebLocker) fleet {
 	here := join("here")
-	return fleet{here, join("there"), join("third"), patient(here, anyone, WithSlowThreshold(0))}
+	return fleet{here, join("there"), join("third"), newTestHandler(here, anyone, WithSlowThreshold(0))}
 }
 
 // freshly reads the page with a new scan.
@@ -51,7 +51,7 @@ func (f fleet) checkLocks(t *testing.T) {
 	equal(t, "value", holder.Value, stuck.Value())
 	equal(t, "a lease of nearly an hour", time.Duration(holder.TTL*int64(time.Millisecond)).Round(time.Hour), time.Hour)
 	for _, id := range hostileIDs {
-		equal(t, "found", read(t, f.page, "project:"+text(id)).Locks[0].ID, text(id))
+		equal(t, "found", read(t, f.page, "project:"+displayText(id)).Locks[0].ID, displayText(id))
 	}
 
 	equal(t, "release", serve(f.page, releaseRequest(holder.Token)).Body.String(), `{"released":true}`+"\n")

@@ -20,7 +20,9 @@ type keyRow struct {
 	ID        string `json:"id"`
 }
 
-func newKeyRow(key weblocker.Key) keyRow { return keyRow{text(key.Namespace), text(key.ID)} }
+func newKeyRow(key weblocker.Key) keyRow {
+	return keyRow{displayText(key.Namespace), displayText(key.ID)}
+}
 
 type hotKeyRow struct {
 	keyRow
@@ -60,7 +62,7 @@ func newDeadlockRows(locks []*lock) []deadlockRow {
 		row := deadlockRow{LinkCount: len(l.deadlock.Links)}
 		for i, link := range l.deadlock.Links {
 			if listed[link.Key] = true; i < maxLinks {
-				row.Links = append(row.Links, linkRow{newKeyRow(link.Key), text(link.Holder.Host), link.Holder.PID, text(link.Place), newKeyRow(link.WaitsFor)})
+				row.Links = append(row.Links, linkRow{newKeyRow(link.Key), displayText(link.Holder.Host), link.Holder.PID, displayText(link.Place), newKeyRow(link.WaitsFor)})
 			}
 		}
 		rows = append(rows, row)

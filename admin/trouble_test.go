@@ -31,7 +31,7 @@ func positions(row lockRow) string {
 func onOneServer(t *testing.T) fleet {
 	client := redistest.Start(t).Client()
 	f := newFleet(func(host string) *weblocker.WebLocker { return newLocker(t, client, host) })
-	f.page = patient(f.here)
+	f.page = newTestHandler(f.here)
 	return f
 }
 
@@ -65,7 +65,7 @@ func TestCountBehindAnOlderReleaseIsAMinimum(t *testing.T) {
 	plant(t, client, 1)
 	here := newLocker(t, client, "here")
 	queue(t, here, "0")
-	r := read(t, patient(here), "")
+	r := read(t, newTestHandler(here), "")
 	equal(t, "minimum", r.AtLeast && r.Locks[0].AtLeast, true)
 	equal(t, "positions", positions(r.Locks[0]), "[here#0+0]")
 	equal(t, "exact time held", r.Locks[0].Holders[0].HeldExact, false)
