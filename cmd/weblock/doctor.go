@@ -82,33 +82,33 @@ func (a *app) diagnose(ctx context.Context) (findings []finding, reached bool, e
 	}
 	defer b.close()
 	trial := weblocker.Key{Namespace: trialNamespace, ID: rand.Text()}
-	exams, err := a.examineAll(ctx, trial)
+	checks, err := a.checkServers(ctx, trial)
 	if err != nil {
 		return nil, false, err
 	}
-	for _, e := range exams {
-		findings = append(findings, e.findings...)
+	for _, sc := range checks {
+		findings = append(findings, sc.findings...)
 	}
-	if slices.ContainsFunc(exams, func(e *exam) bool { return e.server.IgnoresDatabase }) {
+	if slices.ContainsFunc(checks, func(sc *serverCheck) bool { return sc.server.IgnoresDatabase }) {
 		findings = append(findings, found(statusWarning, "the URL names a database, but on a cluster weblock uses database 0").
 			fix("Take it out of the URL. To keep environments from sharing locks, give each a key prefix of its own.").of(allServers, "database"))
 	}
-	reached = slices.ContainsFunc(exams, func(e *exam) bool { return e.reached })
+	reached = slices.ContainsFunc(checks, func(sc *serverCheck) bool { return sc.reached })
 	if reached && a.quorum() {
-		findings = append(findings, checkIndependence(exams).of(allServers, "independence"))
+		findings = append(findings, checkIndependence(checks).of(allServers, "independence"))
 	}
 	// A lock that could be taken but not released would be left behind.
-	if reached && !slices.ContainsFunc(exams, func(e *exam) bool { return e.forbidden }) {
+	if reached && !slices.ContainsFunc(checks, func(sc *serverCheck) bool { return sc.forbidden }) {
 		ctx, end := untilSignal(ctx, catch(endingSignals))
-		mayShare := !a.quorum() && !slices.ContainsFunc(exams, func(e *exam) bool { return e.sharingForbidden })
+		mayShare := !a.quorum() && !slices.ContainsFunc(checks, func(sc *serverCheck) bool { return sc.sharingForbidden })
 		findings = append(findings, a.trials(ctx, b, trial, mayShare)...)
 		err = end()
 	}
 	return findings, reached, err
 }
 
-// examineAll examines every primary at once, so that hung ones cost one timeout together.
-func (a *app) examineAll(ctx context.Context, trial weblocker.Key) (exams []*exam, err error) {
+// checkServers examines every primary at once, so that hung ones cost one timeout together.
+func (a *app) checkServers(ctx context.Context, trial weblocker.Key) (checks []*serverCheck, err error) {
 	set, err := redisurl.Open(a.urls, redisurl.Options{Timeout: a.timeout, TLS: a.configureTLS})
 	if err != nil {
 		return nil, usageError("%w", err)
@@ -120,51 +120,51 @@ func (a *app) examineAll(ctx context.Context, trial weblocker.Key) (exams []*exa
 		return nil, unresolved
 	}
 	var mu sync.Mutex // guards exams
-	examine := func(name string, m redisurl.Server, client *redis.Client, unreachable error) {
-		e := &exam{name: name, set: set, server: m, client: client, options: &a.options, key: a.prefix + trial.Namespace + ":" + trial.ID}
-		e.run(ctx, unreachable)
+	checkOne := func(name string, m redisurl.Server, client *redis.Client, unreachable error) {
+		sc := &serverCheck{name: name, set: set, server: m, client: client, options: &a.options, key: a.prefix + trial.Namespace + ":" + trial.ID}
+		sc.run(ctx, unreachable)
 		mu.Lock()
 		defer mu.Unlock()
-		exams = append(exams, e)
+		checks = append(checks, sc)
 	}
 	var wg sync.WaitGroup
 	for _, m := range set.Servers() {
 		wg.Go(func() {
 			cluster, ok := m.Client.(*redis.ClusterClient)
 			if !ok {
-				examine(m.Name, m, m.Client.(*redis.Client), errors.Unwrap(unresolved))
+				checkOne(m.Name, m, m.Client.(*redis.Client), errors.Unwrap(unresolved))
 				return
 			}
 			bounded, cancel := context.WithTimeout(ctx, a.timeout)
 			defer cancel()
 			err := cluster.ForEachMaster(bounded, func(_ context.Context, primary *redis.Client) error {
-				examine(primary.Options().Addr, m, primary, nil)
+				checkOne(primary.Options().Addr, m, primary, nil)
 				return nil
 			})
 			if err != nil {
-				examine(m.Name, m, nil, err)
+				checkOne(m.Name, m, nil, err)
 			}
 		})
 	}
 	wg.Wait()
-	slices.SortFunc(exams, func(x, y *exam) int { return strings.Compare(x.name, y.name) })
-	return exams, nil
+	slices.SortFunc(checks, func(x, y *serverCheck) int { return strings.Compare(x.name, y.name) })
+	return checks, nil
 }
 
 // checkIndependence looks for one server under two names, which would vote twice.
-func checkIndependence(exams []*exam) finding {
+func checkIndependence(checks []*serverCheck) finding {
 	names := make(map[string]string)
-	for _, e := range exams {
-		id := e.info["run_id"]
+	for _, sc := range checks {
+		id := sc.info["run_id"]
 		if other, seen := names[id]; seen && id != "" {
-			return found(statusUnsafe, "%s and %s are one server, which votes twice", other, e.name).fix("Give each URL a server of its own.")
+			return found(statusUnsafe, "%s and %s are one server, which votes twice", other, sc.name).fix("Give each URL a server of its own.")
 		}
-		names[id] = e.name
+		names[id] = sc.name
 	}
 	if name, silent := names[""]; silent {
 		return found(statusUnknown, "%s did not give its run_id", name)
 	}
-	return found(statusOK, "%d different servers", len(exams))
+	return found(statusOK, "%d different servers", len(checks))
 }
 
 func (a *app) report(findings []finding, reached bool) (err error) {

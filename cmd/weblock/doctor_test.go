@@ -139,9 +139,9 @@ func TestDoctorOnReplicasAndDistance(t *testing.T) {
 }
 
 func TestDoctorProbesEveryCommandOfTheScripts(t *testing.T) {
-	e := exam{options: &options{}}
+	sc := serverCheck{options: &options{}}
 	probed := map[string]bool{"publish": true, "hget": true, "hlen": true} // the first by the check of pub/sub; the others are optional
-	for _, p := range slices.Concat(e.lockProbes(), e.groupProbes()) {
+	for _, p := range slices.Concat(sc.lockProbes(), sc.groupProbes()) {
 		probed[fmt.Sprint(p[0])] = true
 	}
 	scripts, _ := filepath.Glob("../../internal/store/redis/lua/*.lua")

@@ -26,8 +26,8 @@ const whereToSet = "in redis.conf or in a managed service's own settings"
 // oldestVersion is the oldest Redis that the scripts are tested on.
 var oldestVersion = []int{6, 2}
 
-// An exam is the doctor's checks of one primary. None of them writes.
-type exam struct {
+// An serverCheck is the doctor's checks of one primary. None of them writes.
+type serverCheck struct {
 	*options
 	name   string
 	set    *redisurl.Set
@@ -46,77 +46,77 @@ type exam struct {
 	sharingForbidden bool // so do shared and limited locks
 }
 
-func (e *exam) run(ctx context.Context, unreachable error) {
+func (sc *serverCheck) run(ctx context.Context, unreachable error) {
 	if unreachable == nil {
-		unreachable = e.greet(ctx)
+		unreachable = sc.connect(ctx)
 	}
 	if unreachable != nil {
-		e.findings = []finding{found(statusFailed, "%v", e.set.Redact(unreachable)).
-			fix("Check the URL's host, port, scheme and credentials, and that the server is up.").of(e.name, "connection")}
+		sc.findings = []finding{found(statusFailed, "%v", sc.set.Redact(unreachable)).
+			fix("Check the URL's host, port, scheme and credentials, and that the server is up.").of(sc.name, "connection")}
 		return
 	}
-	e.reached = true
+	sc.reached = true
 	for _, check := range []struct {
 		name string
 		run  func(context.Context) finding
 	}{
-		{"server", e.checkServer},
-		{"round trip", e.checkRoundTrip},
-		{"eviction", e.checkEviction},
-		{"persistence", e.checkPersistence},
-		{"replicas", e.checkReplicas},
-		{"acl", e.checkACL},
-		{"pub/sub", e.checkPubSub},
+		{"server", sc.checkServer},
+		{"round trip", sc.checkRoundTrip},
+		{"eviction", sc.checkEviction},
+		{"persistence", sc.checkPersistence},
+		{"replicas", sc.checkReplicas},
+		{"acl", sc.checkACL},
+		{"pub/sub", sc.checkPubSub},
 	} {
-		e.findings = append(e.findings, check.run(ctx).of(e.name, check.name))
+		sc.findings = append(sc.findings, check.run(ctx).of(sc.name, check.name))
 	}
 }
 
-// ask sends one request, with a time limit of its own.
-func (e *exam) ask(ctx context.Context, args ...any) *redis.Cmd {
-	ctx, cancel := context.WithTimeout(ctx, e.timeout)
+// send sends one request, with a time limit of its own.
+func (sc *serverCheck) send(ctx context.Context, args ...any) *redis.Cmd {
+	ctx, cancel := context.WithTimeout(ctx, sc.timeout)
 	defer cancel()
-	return e.client.Do(ctx, args...)
+	return sc.client.Do(ctx, args...)
 }
 
-func (e *exam) greet(ctx context.Context) error {
+func (sc *serverCheck) connect(ctx context.Context) error {
 	// NOPERM shows that we are in, as PONG does.
-	if err := e.ask(ctx, "ping").Err(); err != nil && !redis.IsPermissionError(err) {
+	if err := sc.send(ctx, "ping").Err(); err != nil && !redis.IsPermissionError(err) {
 		return err
 	}
-	bounded, cancel := context.WithTimeout(ctx, e.timeout)
+	bounded, cancel := context.WithTimeout(ctx, sc.timeout)
 	defer cancel()
-	e.greeting, _ = redisurl.Hello(bounded, e.client)
+	sc.greeting, _ = redisurl.Hello(bounded, sc.client)
 
 	var text string
-	text, e.infoErr = e.ask(ctx, "info").Text()
-	e.info = make(map[string]string)
+	text, sc.infoErr = sc.send(ctx, "info").Text()
+	sc.info = make(map[string]string)
 	for line := range strings.Lines(text) {
 		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
-		e.info[name] = value
+		sc.info[name] = value
 	}
 	return nil
 }
 
 // unknown is the finding of a check that needed INFO.
-func (e *exam) unknown(how string) finding {
-	why := e.infoErr
+func (sc *serverCheck) unknown(how string) finding {
+	why := sc.infoErr
 	if why == nil {
 		why = errors.New("INFO leaves it out")
 	}
 	return found(statusUnknown, "the server would not say: %v", why).fix(how)
 }
 
-func (e *exam) checkServer(context.Context) finding {
-	g := e.greeting
+func (sc *serverCheck) checkServer(context.Context) finding {
+	g := sc.greeting
 	version := make([]int, 2)
 	_, err := fmt.Sscanf(g.Version, "%d.%d", &version[0], &version[1])
 	switch {
-	case g.Role == "replica" || e.info["role"] == "slave":
+	case g.Role == "replica" || sc.info["role"] == "slave":
 		return found(statusFailed, "this is a replica, which cannot keep locks").fix("Name the primary, or use Sentinel.")
 	case err != nil:
 		return found(statusUnknown, "it did not answer HELLO, as Redis does since 6.2")
-	case g.Mode != "standalone" && e.server.Topology != redisurl.Cluster:
+	case g.Mode != "standalone" && sc.server.Topology != redisurl.Cluster:
 		return found(statusFailed, "it runs in %s mode, but its URL is for a plain server", g.Mode).
 			fix("Add ?addr=HOST:PORT for a cluster, or ?master_name=NAME for Sentinel.")
 	case slices.Compare(version, oldestVersion) < 0:
@@ -125,11 +125,11 @@ func (e *exam) checkServer(context.Context) finding {
 	return found(statusOK, "%s %s, %s", g.Server, g.Version, g.Mode)
 }
 
-func (e *exam) checkRoundTrip(ctx context.Context) finding {
+func (sc *serverCheck) checkRoundTrip(ctx context.Context) finding {
 	times := make([]time.Duration, roundTrips)
 	for i := range times {
 		began := time.Now()
-		if err := e.ask(ctx, "ping").Err(); err != nil && !redisurl.IsReply(err) {
+		if err := sc.send(ctx, "ping").Err(); err != nil && !redisurl.IsReply(err) {
 			return found(statusFailed, "%v", err)
 		}
 		times[i] = time.Since(began)
@@ -143,14 +143,14 @@ func (e *exam) checkRoundTrip(ctx context.Context) finding {
 	return found(statusOK, "%s, the median of %d", precise(median), roundTrips)
 }
 
-func (e *exam) checkEviction(ctx context.Context) finding {
+func (sc *serverCheck) checkEviction(ctx context.Context) finding {
 	const mend = "Set maxmemory-policy noeviction, " + whereToSet + "; or give locks a server of their own."
-	policy := e.setting(ctx, "maxmemory_policy", "maxmemory-policy")
-	limit, err := strconv.ParseFloat(e.setting(ctx, "maxmemory", "maxmemory"), 64)
-	used, _ := strconv.ParseFloat(e.info["used_memory"], 64)
+	policy := sc.setting(ctx, "maxmemory_policy", "maxmemory-policy")
+	limit, err := strconv.ParseFloat(sc.setting(ctx, "maxmemory", "maxmemory"), 64)
+	used, _ := strconv.ParseFloat(sc.info["used_memory"], 64)
 	switch {
 	case policy == "":
-		return e.unknown("Make sure that maxmemory-policy is noeviction, " + whereToSet + ". Many services evict by default. With +info in its ACL, the locker checks this too.")
+		return sc.unknown("Make sure that maxmemory-policy is noeviction, " + whereToSet + ". Many services evict by default. With +info in its ACL, the locker checks this too.")
 	case policy != "noeviction" && err == nil && limit == 0:
 		return found(statusWarning, "the policy %s will delete held locks as soon as maxmemory is set", policy).fix(mend)
 	case policy != "noeviction":
@@ -162,32 +162,32 @@ func (e *exam) checkEviction(ctx context.Context) finding {
 }
 
 // setting reads a field of INFO, or else of CONFIG GET, or returns "".
-func (e *exam) setting(ctx context.Context, field, parameter string) string {
-	if value := e.info[field]; value != "" {
+func (sc *serverCheck) setting(ctx context.Context, field, parameter string) string {
+	if value := sc.info[field]; value != "" {
 		return value
 	}
-	ctx, cancel := context.WithTimeout(ctx, e.timeout)
+	ctx, cancel := context.WithTimeout(ctx, sc.timeout)
 	defer cancel()
-	return e.client.ConfigGet(ctx, parameter).Val()[parameter]
+	return sc.client.ConfigGet(ctx, parameter).Val()[parameter]
 }
 
-func (e *exam) checkPersistence(ctx context.Context) finding {
+func (sc *serverCheck) checkPersistence(ctx context.Context) finding {
 	const mend = "Set appendonly yes, appendfsync always and no-appendfsync-on-rewrite no, " + whereToSet +
 		". Failing that, use fencing, or keep a crashed server down for the longest TTL."
-	switch e.setting(ctx, "aof_enabled", "appendonly") {
+	switch sc.setting(ctx, "aof_enabled", "appendonly") {
 	case "":
-		return e.unknown(mend)
+		return sc.unknown(mend)
 	case "0", "no":
 		return found(statusWarning, "a restart forgets held locks, and others can take them").fix(mend)
 	}
-	switch fsync := e.setting(ctx, "appendfsync", "appendfsync"); fsync {
+	switch fsync := sc.setting(ctx, "appendfsync", "appendfsync"); fsync {
 	case "":
 		return found(statusUnknown, "appendonly is on, but the server would not give appendfsync").fix(mend)
 	case "always":
 	default:
 		return found(statusWarning, "with appendfsync %s a power cut forgets the newest locks", fsync).fix(mend)
 	}
-	switch e.setting(ctx, "no-appendfsync-on-rewrite", "no-appendfsync-on-rewrite") {
+	switch sc.setting(ctx, "no-appendfsync-on-rewrite", "no-appendfsync-on-rewrite") {
 	case "":
 		return found(statusUnknown, "appendfsync is always, but the server would not give no-appendfsync-on-rewrite").fix(mend)
 	case "yes":
@@ -196,15 +196,15 @@ func (e *exam) checkPersistence(ctx context.Context) finding {
 	return found(statusOK, "every write reaches the disk")
 }
 
-func (e *exam) checkReplicas(context.Context) finding {
-	n, err := strconv.Atoi(e.info["connected_slaves"])
+func (sc *serverCheck) checkReplicas(context.Context) finding {
+	n, err := strconv.Atoi(sc.info["connected_slaves"])
 	switch {
 	case err != nil:
-		return e.unknown("If a replica can be promoted, use fencing or WithReplicaAcks.")
+		return sc.unknown("If a replica can be promoted, use fencing or WithReplicaAcks.")
 	case n > 0:
 		return found(statusWarning, "%d connected; a failover forgets the locks that have not reached the new primary", n).
 			fix(fmt.Sprintf("Use fencing, or WithReplicaAcks(%d, ...) and weblock run --replica-acks %[1]d.", n))
-	case e.server.Topology == redisurl.Sentinel:
+	case sc.server.Topology == redisurl.Sentinel:
 		return found(statusWarning, "none, so Sentinel has nothing to fail over to").fix("Attach a replica.")
 	}
 	return found(statusOK, "none, so no failover can lose a lock")

@@ -19,18 +19,18 @@ import (
 type probe []any
 
 // lockProbes has the commands that every lock needs.
-func (e *exam) lockProbes() []probe {
-	queue, _ := wire.HelperKeys(e.prefix, e.key)
+func (sc *serverCheck) lockProbes() []probe {
+	queue, _ := wire.HelperKeys(sc.prefix, sc.key)
 	return []probe{
 		{"eval", "return 0", 0},
 		{"evalsha", strings.Repeat("0", 40), 0},
 		{"time"},
-		{"set", e.key, "", "xx"},
-		{"get", e.key},
-		{"del", e.key},
-		{"exists", e.key},
-		{"pexpire", e.key, 1},
-		{"pttl", e.key},
+		{"set", sc.key, "", "xx"},
+		{"get", sc.key},
+		{"del", sc.key},
+		{"exists", sc.key},
+		{"pexpire", sc.key, 1},
+		{"pttl", sc.key},
 		{"hset", queue, "field", "value", "unpaired"},
 		{"hdel", queue, ""},
 		{"hgetall", queue},
@@ -38,11 +38,11 @@ func (e *exam) lockProbes() []probe {
 }
 
 // groupProbes has what shared and limited locks need besides. A quorum has none.
-func (e *exam) groupProbes() []probe {
-	if e.quorum() {
+func (sc *serverCheck) groupProbes() []probe {
+	if sc.quorum() {
 		return nil
 	}
-	_, group := wire.HelperKeys(e.prefix, e.key)
+	_, group := wire.HelperKeys(sc.prefix, sc.key)
 	return []probe{
 		{"zadd", group, "xx", 0, ""},
 		{"zcard", group},
@@ -53,30 +53,30 @@ func (e *exam) groupProbes() []probe {
 	}
 }
 
-func (e *exam) checkACL(ctx context.Context) finding {
+func (sc *serverCheck) checkACL(ctx context.Context) finding {
 	var lost, rules []string
 	for i, feature := range []struct {
 		name   string
 		probes []probe
 	}{
-		{"take locks", e.lockProbes()},
-		{"take shared or limited locks", e.groupProbes()},
+		{"take locks", sc.lockProbes()},
+		{"take shared or limited locks", sc.groupProbes()},
 		{"list locks", []probe{{"scan", 0, "match", "", "count", 1}}},
 	} {
-		missing, err := e.missingRules(ctx, feature.probes)
+		missing, err := sc.missingRules(ctx, feature.probes)
 		if err != nil {
 			return found(statusFailed, "%v", err)
 		}
 		if len(missing) > 0 {
 			lost, rules = append(lost, feature.name), append(rules, missing...)
-			e.forbidden = e.forbidden || i == 0
-			e.sharingForbidden = e.sharingForbidden || i == 1
+			sc.forbidden = sc.forbidden || i == 0
+			sc.sharingForbidden = sc.sharingForbidden || i == 1
 		}
 	}
 	slices.Sort(rules)
 	mend := allow(strings.Join(slices.Compact(rules), " ")) + ", and undo any rename-command."
 	switch {
-	case e.forbidden:
+	case sc.forbidden:
 		return found(statusFailed, "this user cannot take locks").fix(mend)
 	case len(lost) > 0:
 		return found(statusWarning, "this user cannot %s", strings.Join(lost, ", nor ")).fix(mend)
@@ -90,14 +90,14 @@ func allow(rules string) string {
 }
 
 // missingRules returns the ACL rules that would let the refused probes pass.
-func (e *exam) missingRules(ctx context.Context, probes []probe) (rules []string, err error) {
+func (sc *serverCheck) missingRules(ctx context.Context, probes []probe) (rules []string, err error) {
 	for _, p := range probes {
-		switch err := e.ask(ctx, p...).Err(); {
+		switch err := sc.send(ctx, p...).Err(); {
 		case err == nil:
 		case !redisurl.IsReply(err):
 			return nil, err
 		case redis.IsPermissionError(err) && strings.Contains(err.Error(), "to access"):
-			rules = append(rules, "~"+e.pattern())
+			rules = append(rules, "~"+sc.pattern())
 		case redis.IsPermissionError(err) || strings.Contains(err.Error(), "unknown command"):
 			rules = append(rules, fmt.Sprint("+", p[0]))
 		}
@@ -108,32 +108,32 @@ func (e *exam) missingRules(ctx context.Context, probes []probe) (rules []string
 var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
 
 // pattern matches the keys and channels under the prefix.
-func (e *exam) pattern() string { return globEscaper.Replace(e.prefix) + "*" }
+func (sc *serverCheck) pattern() string { return globEscaper.Replace(sc.prefix) + "*" }
 
-func (e *exam) checkPubSub(ctx context.Context) finding {
-	if err := e.echo(ctx); err != nil {
+func (sc *serverCheck) checkPubSub(ctx context.Context) finding {
+	if err := sc.echo(ctx); err != nil {
 		return found(statusWarning, "waiters must poll, and a freed holder hears only when it renews: %v", err).
-			fix(allow("&"+e.pattern()+" +subscribe +publish +ping") + ", and let any proxy pass pub/sub.")
+			fix(allow("&"+sc.pattern()+" +subscribe +publish +ping") + ", and let any proxy pass pub/sub.")
 	}
 	return found(statusOK, "a message came back")
 }
 
 // echo uses a channel as a locker does.
-func (e *exam) echo(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 3*e.timeout)
+func (sc *serverCheck) echo(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 3*sc.timeout)
 	defer cancel()
-	channel := wire.Channel(e.prefix, rand.Text())
-	sub := e.client.Subscribe(ctx)
+	channel := wire.Channel(sc.prefix, rand.Text())
+	sub := sc.client.Subscribe(ctx)
 	defer sub.Close()
 	for _, send := range []func() error{
 		func() error { return sub.Subscribe(ctx, channel) },
-		func() error { return e.ask(ctx, "publish", channel, "echo").Err() },
+		func() error { return sc.send(ctx, "publish", channel, "echo").Err() },
 		func() error { return sub.Ping(ctx) },
 	} {
 		if err := send(); err != nil {
 			return err
 		}
-		if _, err := sub.ReceiveTimeout(ctx, e.timeout); err != nil {
+		if _, err := sub.ReceiveTimeout(ctx, sc.timeout); err != nil {
 			return err
 		}
 	}
