@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	trialNamespace = "weblock-doctor"
-	allServers     = "all servers" // in place of a server's name
+	testNamespace = "weblock-doctor"
+	allServers    = "all servers" // in place of a server's name
 )
 
 // A status is the verdict of one check.
@@ -81,8 +81,8 @@ func (a *app) diagnose(ctx context.Context) (findings []finding, reached bool, e
 		return nil, false, err
 	}
 	defer b.close()
-	trial := weblocker.Key{Namespace: trialNamespace, ID: rand.Text()}
-	checks, err := a.checkServers(ctx, trial)
+	testKey := weblocker.Key{Namespace: testNamespace, ID: rand.Text()}
+	checks, err := a.checkServers(ctx, testKey)
 	if err != nil {
 		return nil, false, err
 	}
@@ -101,14 +101,14 @@ func (a *app) diagnose(ctx context.Context) (findings []finding, reached bool, e
 	if reached && !slices.ContainsFunc(checks, func(sc *serverCheck) bool { return sc.forbidden }) {
 		ctx, end := untilSignal(ctx, catch(endingSignals))
 		mayShare := !a.quorum() && !slices.ContainsFunc(checks, func(sc *serverCheck) bool { return sc.sharingForbidden })
-		findings = append(findings, a.trials(ctx, b, trial, mayShare)...)
+		findings = append(findings, a.checkLocking(ctx, b, testKey, mayShare)...)
 		err = end()
 	}
 	return findings, reached, err
 }
 
 // checkServers examines every primary at once, so that hung ones cost one timeout together.
-func (a *app) checkServers(ctx context.Context, trial weblocker.Key) (checks []*serverCheck, err error) {
+func (a *app) checkServers(ctx context.Context, testKey weblocker.Key) (checks []*serverCheck, err error) {
 	set, err := redisurl.Open(a.urls, redisurl.Options{Timeout: a.timeout, TLS: a.configureTLS})
 	if err != nil {
 		return nil, usageError("%w", err)
@@ -121,7 +121,7 @@ func (a *app) checkServers(ctx context.Context, trial weblocker.Key) (checks []*
 	}
 	var mu sync.Mutex // guards exams
 	checkOne := func(name string, m redisurl.Server, client *redis.Client, unreachable error) {
-		sc := &serverCheck{name: name, set: set, server: m, client: client, options: &a.options, key: a.prefix + trial.Namespace + ":" + trial.ID}
+		sc := &serverCheck{name: name, set: set, server: m, client: client, options: &a.options, key: a.prefix + testKey.Namespace + ":" + testKey.ID}
 		sc.run(ctx, unreachable)
 		mu.Lock()
 		defer mu.Unlock()

@@ -89,7 +89,7 @@ func TestDoctorTriesARealHandOff(t *testing.T) {
 	redistest.Must(t, err)
 	defer link.Close()
 	link.OnMessage(func(m faultlink.Message) []faultlink.Message {
-		if strings.Contains(m.Payload, trialNamespace) {
+		if strings.Contains(m.Payload, testNamespace) {
 			return nil
 		}
 		return []faultlink.Message{m}
@@ -106,7 +106,7 @@ func TestDoctorFindsAServerThatLetsAWriterInBesideAReader(t *testing.T) {
 	redistest.Must(t, err)
 	defer link.Close()
 	forgetReaders := func() {
-		keys, _ := server.Do("keys", "lock:web:"+trialNamespace+":*").StringSlice()
+		keys, _ := server.Do("keys", "lock:web:"+testNamespace+":*").StringSlice()
 		for _, key := range keys {
 			if server.Do("get", key).Val() == "weblock:shared" {
 				server.Do("del", key)

@@ -12,17 +12,17 @@ import (
 // which could pass for a message.
 const handOffs = 3
 
-// trials are the doctor's checks that take a real lock.
-func (a *app) trials(ctx context.Context, b *backend, key weblocker.Key, mayShare bool) []finding {
-	lock := tryLock(ctx, b, key).of(allServers, "trial lock")
+// checkLocking are the doctor's checks that take a real lock.
+func (a *app) checkLocking(ctx context.Context, b *backend, key weblocker.Key, mayShare bool) []finding {
+	lock := checkLock(ctx, b, key).of(allServers, "trial lock")
 	if lock.bad() {
 		return []finding{lock}
 	}
 	findings := []finding{lock}
 	if mayShare {
-		findings = append(findings, a.tryWriterBesideReader(ctx, b, key).of(allServers, "shared lock"))
+		findings = append(findings, a.checkSharedLock(ctx, b, key).of(allServers, "shared lock"))
 	}
-	slowest, err := a.tryHandOffs(ctx, b, key)
+	slowest, err := a.timeHandOffs(ctx, b, key)
 	handOff := found(statusOK, "a waiter in another locker had the lock within %s of its release", precise(slowest))
 	if errors.Is(err, errNotWoken) {
 		handOff = found(statusWarning, "a waiter in another locker was not woken within %v of a release, so a busy lock passes on only at each poll", b.timeout).
@@ -33,9 +33,9 @@ func (a *app) trials(ctx context.Context, b *backend, key weblocker.Key, mayShar
 	return append(findings, handOff.of(allServers, "hand-off"))
 }
 
-// tryWriterBesideReader checks that a shared lock keeps out an exclusive one. That depends on
+// checkSharedLock checks that a shared lock keeps out an exclusive one. That depends on
 // the server's Lua and sorted sets, which the other trials hardly use.
-func (a *app) tryWriterBesideReader(ctx context.Context, b *backend, key weblocker.Key) finding {
+func (a *app) checkSharedLock(ctx context.Context, b *backend, key weblocker.Key) finding {
 	writer, err := a.connect() // another locker, since the reader's own would refuse without asking Redis
 	if err != nil {
 		return found(statusFailed, "%v", err)
@@ -58,8 +58,8 @@ func (a *app) tryWriterBesideReader(ctx context.Context, b *backend, key weblock
 	return found(statusFailed, "%v", err)
 }
 
-// tryLock takes no fence, which Redis would remember after the release.
-func tryLock(ctx context.Context, b *backend, key weblocker.Key) finding {
+// checkLock takes no fence, which Redis would remember after the release.
+func checkLock(ctx context.Context, b *backend, key weblocker.Key) finding {
 	began := time.Now()
 	err := b.RunWithLock(ctx, key.Namespace, key.ID, func(ctx context.Context) error {
 		lock, _ := weblocker.FromContext(ctx)
@@ -86,14 +86,14 @@ func tryLock(ctx context.Context, b *backend, key weblocker.Key) finding {
 
 var errNotWoken = errors.New("the waiter was not woken")
 
-// tryHandOffs passes a lock back and forth between two lockers, and returns the longest
+// timeHandOffs passes a lock back and forth between two lockers, and returns the longest
 // that took. They poll so seldom that only a message can wake them within the timeout.
-func (a *app) tryHandOffs(ctx context.Context, b *backend, key weblocker.Key) (slowest time.Duration, err error) {
+func (a *app) timeHandOffs(ctx context.Context, b *backend, key weblocker.Key) (slowest time.Duration, err error) {
 	poll := 3 * b.timeout
 	var lockers [2]*backend
 	for i := range lockers {
 		lockers[i], err = a.connect(weblocker.WithBackoff(poll, poll), weblocker.WithJitter(0),
-			weblocker.WithTicketTTL(3*poll), weblocker.WithTTL(3*poll), weblocker.WithMaxWait(poll), weblocker.WithObserver(noteRefusal))
+			weblocker.WithTicketTTL(3*poll), weblocker.WithTTL(3*poll), weblocker.WithMaxWait(poll), weblocker.WithObserver(observeRefusal))
 		if err != nil {
 			return 0, err
 		}
@@ -114,7 +114,7 @@ func (a *app) tryHandOffs(ctx context.Context, b *backend, key weblocker.Key) (s
 // refusalKey is the context key of a function to call when Redis says that the lock is taken.
 type refusalKey struct{}
 
-func noteRefusal(ctx context.Context, e weblocker.Event) {
+func observeRefusal(ctx context.Context, e weblocker.Event) {
 	if refused, ok := ctx.Value(refusalKey{}).(context.CancelFunc); ok && e.Kind == weblocker.EventAttempt && errors.Is(e.Err, weblocker.ErrLocked) {
 		refused()
 	}
