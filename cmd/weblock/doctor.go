@@ -48,7 +48,7 @@ func found(s status, format string, args ...any) finding {
 	return finding{Status: s, Detail: fmt.Sprintf(format, args...)}
 }
 
-func (f finding) fix(how string) finding {
+func (f finding) withFix(how string) finding {
 	f.Fix = how
 	return f
 }
@@ -91,7 +91,7 @@ func (a *app) diagnose(ctx context.Context) (findings []finding, reached bool, e
 	}
 	if slices.ContainsFunc(checks, func(sc *serverCheck) bool { return sc.server.IgnoresDatabase }) {
 		findings = append(findings, found(statusWarning, "the URL names a database, but on a cluster weblock uses database 0").
-			fix("Take it out of the URL. To keep environments from sharing locks, give each a key prefix of its own.").of(allServers, "database"))
+			withFix("Take it out of the URL. To keep environments from sharing locks, give each a key prefix of its own.").of(allServers, "database"))
 	}
 	reached = slices.ContainsFunc(checks, func(sc *serverCheck) bool { return sc.reached })
 	if reached && a.quorum() {
@@ -157,7 +157,7 @@ func checkIndependence(checks []*serverCheck) finding {
 	for _, sc := range checks {
 		id := sc.info["run_id"]
 		if other, seen := names[id]; seen && id != "" {
-			return found(statusUnsafe, "%s and %s are one server, which votes twice", other, sc.name).fix("Give each URL a server of its own.")
+			return found(statusUnsafe, "%s and %s are one server, which votes twice", other, sc.name).withFix("Give each URL a server of its own.")
 		}
 		names[id] = sc.name
 	}

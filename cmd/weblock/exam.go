@@ -52,7 +52,7 @@ func (sc *serverCheck) run(ctx context.Context, unreachable error) {
 	}
 	if unreachable != nil {
 		sc.findings = []finding{found(statusFailed, "%v", sc.set.Redact(unreachable)).
-			fix("Check the URL's host, port, scheme and credentials, and that the server is up.").of(sc.name, "connection")}
+			withFix("Check the URL's host, port, scheme and credentials, and that the server is up.").of(sc.name, "connection")}
 		return
 	}
 	sc.reached = true
@@ -104,7 +104,7 @@ func (sc *serverCheck) unknown(how string) finding {
 	if why == nil {
 		why = errors.New("INFO leaves it out")
 	}
-	return found(statusUnknown, "the server would not say: %v", why).fix(how)
+	return found(statusUnknown, "the server would not say: %v", why).withFix(how)
 }
 
 func (sc *serverCheck) checkServer(context.Context) finding {
@@ -113,14 +113,14 @@ func (sc *serverCheck) checkServer(context.Context) finding {
 	_, err := fmt.Sscanf(g.Version, "%d.%d", &version[0], &version[1])
 	switch {
 	case g.Role == "replica" || sc.info["role"] == "slave":
-		return found(statusFailed, "this is a replica, which cannot keep locks").fix("Name the primary, or use Sentinel.")
+		return found(statusFailed, "this is a replica, which cannot keep locks").withFix("Name the primary, or use Sentinel.")
 	case err != nil:
 		return found(statusUnknown, "it did not answer HELLO, as Redis does since 6.2")
 	case g.Mode != "standalone" && sc.server.Topology != redisurl.Cluster:
 		return found(statusFailed, "it runs in %s mode, but its URL is for a plain server", g.Mode).
-			fix("Add ?addr=HOST:PORT for a cluster, or ?master_name=NAME for Sentinel.")
+			withFix("Add ?addr=HOST:PORT for a cluster, or ?master_name=NAME for Sentinel.")
 	case slices.Compare(version, oldestVersion) < 0:
-		return found(statusWarning, "%s %s is older than any that weblock is tested on", g.Server, g.Version).fix("Upgrade to 6.2 or later.")
+		return found(statusWarning, "%s %s is older than any that weblock is tested on", g.Server, g.Version).withFix("Upgrade to 6.2 or later.")
 	}
 	return found(statusOK, "%s %s, %s", g.Server, g.Version, g.Mode)
 }
@@ -138,7 +138,7 @@ func (sc *serverCheck) checkRoundTrip(ctx context.Context) finding {
 	median := times[roundTrips/2]
 	if median > slowRoundTrip {
 		return found(statusWarning, "%s, so one key serves %.0f holders a second at most", precise(median), 1/median.Seconds()).
-			fix("Keep Redis near the service, and run this check from where the service runs.")
+			withFix("Keep Redis near the service, and run this check from where the service runs.")
 	}
 	return found(statusOK, "%s, the median of %d", precise(median), roundTrips)
 }
@@ -152,11 +152,11 @@ func (sc *serverCheck) checkEviction(ctx context.Context) finding {
 	case policy == "":
 		return sc.unknown("Make sure that maxmemory-policy is noeviction, " + whereToSet + ". Many services evict by default. With +info in its ACL, the locker checks this too.")
 	case policy != "noeviction" && err == nil && limit == 0:
-		return found(statusWarning, "the policy %s will delete held locks as soon as maxmemory is set", policy).fix(mend)
+		return found(statusWarning, "the policy %s will delete held locks as soon as maxmemory is set", policy).withFix(mend)
 	case policy != "noeviction":
-		return found(statusUnsafe, "the policy %s deletes held locks when memory runs short", policy).fix(mend)
+		return found(statusUnsafe, "the policy %s deletes held locks when memory runs short", policy).withFix(mend)
 	case limit > 0 && used > nearlyFull*limit:
-		return found(statusWarning, "memory is %.0f%% full, and at 100%% no lock can be taken", 100*used/limit).fix("Raise maxmemory or the service's size, or move other data away.")
+		return found(statusWarning, "memory is %.0f%% full, and at 100%% no lock can be taken", 100*used/limit).withFix("Raise maxmemory or the service's size, or move other data away.")
 	}
 	return found(statusOK, "noeviction")
 }
@@ -178,20 +178,20 @@ func (sc *serverCheck) checkPersistence(ctx context.Context) finding {
 	case "":
 		return sc.unknown(mend)
 	case "0", "no":
-		return found(statusWarning, "a restart forgets held locks, and others can take them").fix(mend)
+		return found(statusWarning, "a restart forgets held locks, and others can take them").withFix(mend)
 	}
 	switch fsync := sc.setting(ctx, "appendfsync", "appendfsync"); fsync {
 	case "":
-		return found(statusUnknown, "appendonly is on, but the server would not give appendfsync").fix(mend)
+		return found(statusUnknown, "appendonly is on, but the server would not give appendfsync").withFix(mend)
 	case "always":
 	default:
-		return found(statusWarning, "with appendfsync %s a power cut forgets the newest locks", fsync).fix(mend)
+		return found(statusWarning, "with appendfsync %s a power cut forgets the newest locks", fsync).withFix(mend)
 	}
 	switch sc.setting(ctx, "no-appendfsync-on-rewrite", "no-appendfsync-on-rewrite") {
 	case "":
-		return found(statusUnknown, "appendfsync is always, but the server would not give no-appendfsync-on-rewrite").fix(mend)
+		return found(statusUnknown, "appendfsync is always, but the server would not give no-appendfsync-on-rewrite").withFix(mend)
 	case "yes":
-		return found(statusWarning, "with no-appendfsync-on-rewrite yes a power cut during a save or a rewrite forgets the newest locks").fix(mend)
+		return found(statusWarning, "with no-appendfsync-on-rewrite yes a power cut during a save or a rewrite forgets the newest locks").withFix(mend)
 	}
 	return found(statusOK, "every write reaches the disk")
 }
@@ -203,9 +203,9 @@ func (sc *serverCheck) checkReplicas(context.Context) finding {
 		return sc.unknown("If a replica can be promoted, use fencing or WithReplicaAcks.")
 	case n > 0:
 		return found(statusWarning, "%d connected; a failover forgets the locks that have not reached the new primary", n).
-			fix(fmt.Sprintf("Use fencing, or WithReplicaAcks(%d, ...) and weblock run --replica-acks %[1]d.", n))
+			withFix(fmt.Sprintf("Use fencing, or WithReplicaAcks(%d, ...) and weblock run --replica-acks %[1]d.", n))
 	case sc.server.Topology == redisurl.Sentinel:
-		return found(statusWarning, "none, so Sentinel has nothing to fail over to").fix("Attach a replica.")
+		return found(statusWarning, "none, so Sentinel has nothing to fail over to").withFix("Attach a replica.")
 	}
 	return found(statusOK, "none, so no failover can lose a lock")
 }

@@ -74,12 +74,12 @@ func (sc *serverCheck) checkACL(ctx context.Context) finding {
 		}
 	}
 	slices.Sort(rules)
-	mend := allow(strings.Join(slices.Compact(rules), " ")) + ", and undo any rename-command."
+	fix := allow(strings.Join(slices.Compact(rules), " ")) + ", and undo any rename-command."
 	switch {
 	case sc.forbidden:
-		return found(statusFailed, "this user cannot take locks").fix(mend)
+		return found(statusFailed, "this user cannot take locks").withFix(fix)
 	case len(lost) > 0:
-		return found(statusWarning, "this user cannot %s", strings.Join(lost, ", nor ")).fix(mend)
+		return found(statusWarning, "this user cannot %s", strings.Join(lost, ", nor ")).withFix(fix)
 	}
 	return found(statusOK, "every command that locks need is allowed")
 }
@@ -113,7 +113,7 @@ func (sc *serverCheck) pattern() string { return globEscaper.Replace(sc.prefix) 
 func (sc *serverCheck) checkPubSub(ctx context.Context) finding {
 	if err := sc.echo(ctx); err != nil {
 		return found(statusWarning, "waiters must poll, and a freed holder hears only when it renews: %v", err).
-			fix(allow("&"+sc.pattern()+" +subscribe +publish +ping") + ", and let any proxy pass pub/sub.")
+			withFix(allow("&"+sc.pattern()+" +subscribe +publish +ping") + ", and let any proxy pass pub/sub.")
 	}
 	return found(statusOK, "a message came back")
 }

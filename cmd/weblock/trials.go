@@ -26,7 +26,7 @@ func (a *app) checkLocking(ctx context.Context, b *backend, key weblocker.Key, m
 	handOff := found(statusOK, "a waiter in another locker had the lock within %s of its release", precise(slowest))
 	if errors.Is(err, errNotWoken) {
 		handOff = found(statusWarning, "a waiter in another locker was not woken within %v of a release, so a busy lock passes on only at each poll", b.timeout).
-			fix("Mend pub/sub if that check warns, and let any proxy pass on what scripts publish. Failing that, shorten WithBackoff.")
+			withFix("Mend pub/sub if that check warns, and let any proxy pass on what scripts publish. Failing that, shorten WithBackoff.")
 	} else if err != nil {
 		handOff = found(statusFailed, "%v", err)
 	}
@@ -51,7 +51,7 @@ func (a *app) checkSharedLock(ctx context.Context, b *backend, key weblocker.Key
 	}, options...)
 	switch {
 	case entered:
-		return found(statusUnsafe, "a writer got the lock while a reader held it").fix("Take no shared or limited locks on this server.")
+		return found(statusUnsafe, "a writer got the lock while a reader held it").withFix("Take no shared or limited locks on this server.")
 	case errors.Is(err, weblocker.ErrLocked):
 		return found(statusOK, "a reader kept a writer out")
 	}
