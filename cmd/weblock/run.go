@@ -24,7 +24,7 @@ const (
 
 func (a *app) run(ctx context.Context) error {
 	surviveBrokenPipe()
-	terms, err := a.terms()
+	opts, err := a.lockOptions()
 	if err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func (a *app) run(ctx context.Context) error {
 	}
 	defer b.close()
 
-	lock, err := a.acquire(waiting, b, terms)
+	lock, err := a.acquire(waiting, b, opts)
 	if interrupted := endWait(); interrupted != nil {
 		err = interrupted
 	}
@@ -54,7 +54,7 @@ func (a *app) run(ctx context.Context) error {
 	return a.letGo(ctx, lock, err)
 }
 
-func (a *app) terms() ([]weblocker.LockOption, error) {
+func (a *app) lockOptions() ([]weblocker.LockOption, error) {
 	// Only the program's name: its arguments may hold secrets.
 	meta := map[string]string{"command": filepath.Base(a.argv[0])}
 	for _, pair := range a.meta {
@@ -70,7 +70,7 @@ func (a *app) terms() ([]weblocker.LockOption, error) {
 	if a.maxHold <= 0 {
 		return nil, usageError(`--max-hold must be positive, or "forever"`)
 	}
-	terms := []weblocker.LockOption{
+	opts := []weblocker.LockOption{
 		weblocker.WithTTL(a.ttl),
 		weblocker.WithAutoRenew(a.renewalLimit()),
 		weblocker.WithMaxWait(time.Duration(a.wait)),
@@ -78,12 +78,12 @@ func (a *app) terms() ([]weblocker.LockOption, error) {
 		weblocker.WithMeta(meta),
 	}
 	if a.shared {
-		terms = append(terms, weblocker.WithShared())
+		opts = append(opts, weblocker.WithShared())
 	}
 	if a.given("limit") {
-		terms = append(terms, weblocker.WithLimit(a.limit))
+		opts = append(opts, weblocker.WithLimit(a.limit))
 	}
-	return terms, nil
+	return opts, nil
 }
 
 // renewalLimit leaves time to stop a job that overruns. Past it the lease runs out, even
@@ -96,12 +96,12 @@ func (a *app) renewalLimit() time.Duration {
 	return limit
 }
 
-func (a *app) acquire(ctx context.Context, b *backend, terms []weblocker.LockOption) (*weblocker.Lock, error) {
+func (a *app) acquire(ctx context.Context, b *backend, opts []weblocker.LockOption) (*weblocker.Lock, error) {
 	if !a.quorum() {
-		terms = append(terms, weblocker.WithFencing())
+		opts = append(opts, weblocker.WithFencing())
 	}
 	defer a.noticeSoon("waiting for " + keyText(a.key)).Stop()
-	return b.Acquire(ctx, a.key.Namespace, a.key.ID, terms...)
+	return b.Acquire(ctx, a.key.Namespace, a.key.ID, opts...)
 }
 
 // noticeSoon explains a pause, but only on a terminal: cron mails any output.

@@ -89,7 +89,7 @@ func TestRunsTakeTurnsWithRisingFences(t *testing.T) {
 	}
 }
 
-func TestRunTerms(t *testing.T) {
+func TestRunLockOptions(t *testing.T) {
 	c, _ := onServer(t)
 	for _, flag := range []string{"--shared", "--limit=2"} {
 		first, second := c.start(sh("echo in; read x", flag)...).says("in"), c.start(sh("echo in; read x", flag)...).says("in")
