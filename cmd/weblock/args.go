@@ -52,7 +52,7 @@ func (in *invocation) readWords(flags *pflag.FlagSet) (err error) {
 	}
 	if in.command.takesArgv {
 		if words, in.argv = splitArgv(words, flags.ArgsLenAtDash()); len(in.argv) == 0 {
-			return in.command.misused()
+			return in.command.usageError()
 		}
 	}
 	if err := in.command.checkFlags(flags); err != nil {
@@ -81,7 +81,7 @@ func splitArgv(words []string, dash int) (own, argv []string) {
 func (in *invocation) readKey(words []string) error {
 	switch {
 	case len(words) < in.command.minArgs || len(words) > in.command.maxArgs:
-		return in.command.misused()
+		return in.command.usageError()
 	case slices.Contains(words, ""): // an unset shell variable must not mean "all"
 		return usageError("the namespace or the id is empty")
 	}

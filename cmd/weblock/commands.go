@@ -130,7 +130,7 @@ func (c *command) usages() (lines []string) {
 	return lines
 }
 
-func (c *command) misused() error {
+func (c *command) usageError() error {
 	return usageError("usage: %s", strings.Join(c.usages(), ", or "))
 }
 

@@ -24,9 +24,9 @@ func heldText(h weblocker.Holder) string {
 	case h.Since.IsZero():
 		return "-"
 	case slow(h):
-		return brief(heldFor(h)) + " (slow)"
+		return durationText(heldFor(h)) + " (slow)"
 	}
-	return brief(heldFor(h))
+	return durationText(heldFor(h))
 }
 
 func waitingText(lock weblocker.LockInfo) string {
@@ -59,7 +59,7 @@ func writeQueue(w io.Writer, lock weblocker.LockInfo) {
 		if waiter.Behind > 0 {
 			who += fmt.Sprintf(", and %d more there", waiter.Behind)
 		}
-		fmt.Fprintf(w, "  %s\t%s\t%s\tfor %s\t%s\n", position, who, waiter.Mode, brief(waiter.Waited), metaText(waiter.Meta))
+		fmt.Fprintf(w, "  %s\t%s\t%s\tfor %s\t%s\n", position, who, waiter.Mode, durationText(waiter.Waited), metaText(waiter.Meta))
 	}
 }
 

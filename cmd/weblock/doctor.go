@@ -44,7 +44,7 @@ type finding struct {
 	Fix    string `json:"fix,omitempty"`
 }
 
-func found(s status, format string, args ...any) finding {
+func newFinding(s status, format string, args ...any) finding {
 	return finding{Status: s, Detail: fmt.Sprintf(format, args...)}
 }
 
@@ -90,7 +90,7 @@ func (a *app) diagnose(ctx context.Context) (findings []finding, reached bool, e
 		findings = append(findings, sc.findings...)
 	}
 	if slices.ContainsFunc(checks, func(sc *serverCheck) bool { return sc.server.IgnoresDatabase }) {
-		findings = append(findings, found(statusWarning, "the URL names a database, but on a cluster weblock uses database 0").
+		findings = append(findings, newFinding(statusWarning, "the URL names a database, but on a cluster weblock uses database 0").
 			withFix("Take it out of the URL. To keep environments from sharing locks, give each a key prefix of its own.").of(allServers, "database"))
 	}
 	reached = slices.ContainsFunc(checks, func(sc *serverCheck) bool { return sc.reached })
@@ -157,14 +157,14 @@ func checkIndependence(checks []*serverCheck) finding {
 	for _, sc := range checks {
 		id := sc.info["run_id"]
 		if other, seen := names[id]; seen && id != "" {
-			return found(statusUnsafe, "%s and %s are one server, which votes twice", other, sc.name).withFix("Give each URL a server of its own.")
+			return newFinding(statusUnsafe, "%s and %s are one server, which votes twice", other, sc.name).withFix("Give each URL a server of its own.")
 		}
 		names[id] = sc.name
 	}
 	if name, silent := names[""]; silent {
-		return found(statusUnknown, "%s did not give its run_id", name)
+		return newFinding(statusUnknown, "%s did not give its run_id", name)
 	}
-	return found(statusOK, "%d different servers", len(checks))
+	return newFinding(statusOK, "%d different servers", len(checks))
 }
 
 func (a *app) report(findings []finding, reached bool) (err error) {
@@ -208,4 +208,4 @@ func writeFindings(w io.Writer, findings []finding) {
 		counts[statusFailed], counts[statusUnsafe], counts[statusWarning], counts[statusUnknown], counts[statusOK])
 }
 
-func precise(d time.Duration) string { return fmt.Sprintf("%.2f ms", d.Seconds()*1000) }
+func millisecondsText(d time.Duration) string { return fmt.Sprintf("%.2f ms", d.Seconds()*1000) }

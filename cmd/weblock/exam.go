@@ -51,7 +51,7 @@ func (sc *serverCheck) run(ctx context.Context, unreachable error) {
 		unreachable = sc.connect(ctx)
 	}
 	if unreachable != nil {
-		sc.findings = []finding{found(statusFailed, "%v", sc.set.Redact(unreachable)).
+		sc.findings = []finding{newFinding(statusFailed, "%v", sc.set.Redact(unreachable)).
 			withFix("Check the URL's host, port, scheme and credentials, and that the server is up.").of(sc.name, "connection")}
 		return
 	}
@@ -104,7 +104,7 @@ func (sc *serverCheck) unknown(how string) finding {
 	if why == nil {
 		why = errors.New("INFO leaves it out")
 	}
-	return found(statusUnknown, "the server would not say: %v", why).withFix(how)
+	return newFinding(statusUnknown, "the server would not say: %v", why).withFix(how)
 }
 
 func (sc *serverCheck) checkServer(context.Context) finding {
@@ -113,16 +113,16 @@ func (sc *serverCheck) checkServer(context.Context) finding {
 	_, err := fmt.Sscanf(g.Version, "%d.%d", &version[0], &version[1])
 	switch {
 	case g.Role == "replica" || sc.info["role"] == "slave":
-		return found(statusFailed, "this is a replica, which cannot keep locks").withFix("Name the primary, or use Sentinel.")
+		return newFinding(statusFailed, "this is a replica, which cannot keep locks").withFix("Name the primary, or use Sentinel.")
 	case err != nil:
-		return found(statusUnknown, "it did not answer HELLO, as Redis does since 6.2")
+		return newFinding(statusUnknown, "it did not answer HELLO, as Redis does since 6.2")
 	case g.Mode != "standalone" && sc.server.Topology != redisurl.Cluster:
-		return found(statusFailed, "it runs in %s mode, but its URL is for a plain server", g.Mode).
+		return newFinding(statusFailed, "it runs in %s mode, but its URL is for a plain server", g.Mode).
 			withFix("Add ?addr=HOST:PORT for a cluster, or ?master_name=NAME for Sentinel.")
 	case slices.Compare(version, oldestVersion) < 0:
-		return found(statusWarning, "%s %s is older than any that weblock is tested on", g.Server, g.Version).withFix("Upgrade to 6.2 or later.")
+		return newFinding(statusWarning, "%s %s is older than any that weblock is tested on", g.Server, g.Version).withFix("Upgrade to 6.2 or later.")
 	}
-	return found(statusOK, "%s %s, %s", g.Server, g.Version, g.Mode)
+	return newFinding(statusOK, "%s %s, %s", g.Server, g.Version, g.Mode)
 }
 
 func (sc *serverCheck) checkRoundTrip(ctx context.Context) finding {
@@ -130,17 +130,17 @@ func (sc *serverCheck) checkRoundTrip(ctx context.Context) finding {
 	for i := range times {
 		began := time.Now()
 		if err := sc.send(ctx, "ping").Err(); err != nil && !redisurl.IsReply(err) {
-			return found(statusFailed, "%v", err)
+			return newFinding(statusFailed, "%v", err)
 		}
 		times[i] = time.Since(began)
 	}
 	slices.Sort(times)
 	median := times[roundTrips/2]
 	if median > slowRoundTrip {
-		return found(statusWarning, "%s, so one key serves %.0f holders a second at most", precise(median), 1/median.Seconds()).
+		return newFinding(statusWarning, "%s, so one key serves %.0f holders a second at most", millisecondsText(median), 1/median.Seconds()).
 			withFix("Keep Redis near the service, and run this check from where the service runs.")
 	}
-	return found(statusOK, "%s, the median of %d", precise(median), roundTrips)
+	return newFinding(statusOK, "%s, the median of %d", millisecondsText(median), roundTrips)
 }
 
 func (sc *serverCheck) checkEviction(ctx context.Context) finding {
@@ -152,13 +152,13 @@ func (sc *serverCheck) checkEviction(ctx context.Context) finding {
 	case policy == "":
 		return sc.unknown("Make sure that maxmemory-policy is noeviction, " + whereToSet + ". Many services evict by default. With +info in its ACL, the locker checks this too.")
 	case policy != "noeviction" && err == nil && limit == 0:
-		return found(statusWarning, "the policy %s will delete held locks as soon as maxmemory is set", policy).withFix(mend)
+		return newFinding(statusWarning, "the policy %s will delete held locks as soon as maxmemory is set", policy).withFix(mend)
 	case policy != "noeviction":
-		return found(statusUnsafe, "the policy %s deletes held locks when memory runs short", policy).withFix(mend)
+		return newFinding(statusUnsafe, "the policy %s deletes held locks when memory runs short", policy).withFix(mend)
 	case limit > 0 && used > nearlyFull*limit:
-		return found(statusWarning, "memory is %.0f%% full, and at 100%% no lock can be taken", 100*used/limit).withFix("Raise maxmemory or the service's size, or move other data away.")
+		return newFinding(statusWarning, "memory is %.0f%% full, and at 100%% no lock can be taken", 100*used/limit).withFix("Raise maxmemory or the service's size, or move other data away.")
 	}
-	return found(statusOK, "noeviction")
+	return newFinding(statusOK, "noeviction")
 }
 
 // setting reads a field of INFO, or else of CONFIG GET, or returns "".
@@ -178,22 +178,22 @@ func (sc *serverCheck) checkPersistence(ctx context.Context) finding {
 	case "":
 		return sc.unknown(mend)
 	case "0", "no":
-		return found(statusWarning, "a restart forgets held locks, and others can take them").withFix(mend)
+		return newFinding(statusWarning, "a restart forgets held locks, and others can take them").withFix(mend)
 	}
 	switch fsync := sc.setting(ctx, "appendfsync", "appendfsync"); fsync {
 	case "":
-		return found(statusUnknown, "appendonly is on, but the server would not give appendfsync").withFix(mend)
+		return newFinding(statusUnknown, "appendonly is on, but the server would not give appendfsync").withFix(mend)
 	case "always":
 	default:
-		return found(statusWarning, "with appendfsync %s a power cut forgets the newest locks", fsync).withFix(mend)
+		return newFinding(statusWarning, "with appendfsync %s a power cut forgets the newest locks", fsync).withFix(mend)
 	}
 	switch sc.setting(ctx, "no-appendfsync-on-rewrite", "no-appendfsync-on-rewrite") {
 	case "":
-		return found(statusUnknown, "appendfsync is always, but the server would not give no-appendfsync-on-rewrite").withFix(mend)
+		return newFinding(statusUnknown, "appendfsync is always, but the server would not give no-appendfsync-on-rewrite").withFix(mend)
 	case "yes":
-		return found(statusWarning, "with no-appendfsync-on-rewrite yes a power cut during a save or a rewrite forgets the newest locks").withFix(mend)
+		return newFinding(statusWarning, "with no-appendfsync-on-rewrite yes a power cut during a save or a rewrite forgets the newest locks").withFix(mend)
 	}
-	return found(statusOK, "every write reaches the disk")
+	return newFinding(statusOK, "every write reaches the disk")
 }
 
 func (sc *serverCheck) checkReplicas(context.Context) finding {
@@ -202,10 +202,10 @@ func (sc *serverCheck) checkReplicas(context.Context) finding {
 	case err != nil:
 		return sc.unknown("If a replica can be promoted, use fencing or WithReplicaAcks.")
 	case n > 0:
-		return found(statusWarning, "%d connected; a failover forgets the locks that have not reached the new primary", n).
+		return newFinding(statusWarning, "%d connected; a failover forgets the locks that have not reached the new primary", n).
 			withFix(fmt.Sprintf("Use fencing, or WithReplicaAcks(%d, ...) and weblock run --replica-acks %[1]d.", n))
 	case sc.server.Topology == redisurl.Sentinel:
-		return found(statusWarning, "none, so Sentinel has nothing to fail over to").withFix("Attach a replica.")
+		return newFinding(statusWarning, "none, so Sentinel has nothing to fail over to").withFix("Attach a replica.")
 	}
-	return found(statusOK, "none, so no failover can lose a lock")
+	return newFinding(statusOK, "none, so no failover can lose a lock")
 }

@@ -12,7 +12,7 @@ import (
 )
 
 func (a *app) list(ctx context.Context) error {
-	locks, err := a.look(ctx)
+	locks, err := a.readLocks(ctx)
 	switch {
 	case err != nil:
 		return err
@@ -26,7 +26,7 @@ func (a *app) list(ctx context.Context) error {
 }
 
 func (a *app) show(ctx context.Context) error {
-	locks, err := a.look(ctx)
+	locks, err := a.readLocks(ctx)
 	switch {
 	case err != nil:
 		return err
@@ -36,7 +36,7 @@ func (a *app) show(ctx context.Context) error {
 	return writeLock(os.Stdout, locks[0])
 }
 
-func (a *app) look(ctx context.Context) ([]weblocker.LockInfo, error) {
+func (a *app) readLocks(ctx context.Context) ([]weblocker.LockInfo, error) {
 	b, err := a.connect()
 	if err != nil {
 		return nil, err

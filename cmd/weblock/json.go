@@ -118,7 +118,7 @@ func newHolderJSON(h weblocker.Holder) holderJSON {
 func newCallerJSON(c weblocker.Caller) callerJSON {
 	j := callerJSON{Host: escapeInvalid(c.Host), PID: c.PID, Mode: c.Mode, Limit: c.Limit, Meta: map[string]string{}}
 	j.Value, j.ValueBase64 = textAndBytes(c.Value)
-	if signed(c) { // as text, since time.Time refuses to encode a year past 9999
+	if namesHost(c) { // as text, since time.Time refuses to encode a year past 9999
 		j.Asked = c.Asked.UTC().Format(time.RFC3339Nano)
 	}
 	for name, text := range c.Meta {

@@ -65,7 +65,7 @@ func (sc *serverCheck) checkACL(ctx context.Context) finding {
 	} {
 		missing, err := sc.missingRules(ctx, feature.probes)
 		if err != nil {
-			return found(statusFailed, "%v", err)
+			return newFinding(statusFailed, "%v", err)
 		}
 		if len(missing) > 0 {
 			lost, rules = append(lost, feature.name), append(rules, missing...)
@@ -77,11 +77,11 @@ func (sc *serverCheck) checkACL(ctx context.Context) finding {
 	fix := allow(strings.Join(slices.Compact(rules), " ")) + ", and undo any rename-command."
 	switch {
 	case sc.forbidden:
-		return found(statusFailed, "this user cannot take locks").withFix(fix)
+		return newFinding(statusFailed, "this user cannot take locks").withFix(fix)
 	case len(lost) > 0:
-		return found(statusWarning, "this user cannot %s", strings.Join(lost, ", nor ")).withFix(fix)
+		return newFinding(statusWarning, "this user cannot %s", strings.Join(lost, ", nor ")).withFix(fix)
 	}
-	return found(statusOK, "every command that locks need is allowed")
+	return newFinding(statusOK, "every command that locks need is allowed")
 }
 
 // allow begins the mend for missing ACL rules.
@@ -112,10 +112,10 @@ func (sc *serverCheck) pattern() string { return globEscaper.Replace(sc.prefix) 
 
 func (sc *serverCheck) checkPubSub(ctx context.Context) finding {
 	if err := sc.echo(ctx); err != nil {
-		return found(statusWarning, "waiters must poll, and a freed holder hears only when it renews: %v", err).
+		return newFinding(statusWarning, "waiters must poll, and a freed holder hears only when it renews: %v", err).
 			withFix(allow("&"+sc.pattern()+" +subscribe +publish +ping") + ", and let any proxy pass pub/sub.")
 	}
-	return found(statusOK, "a message came back")
+	return newFinding(statusOK, "a message came back")
 }
 
 // echo uses a channel as a locker does.

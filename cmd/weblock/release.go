@@ -31,7 +31,7 @@ func (a *app) release(ctx context.Context) error {
 	case a.given("host") && a.host == "":
 		return usageError("--host is empty")
 	case a.key.ID == "" && (a.host == "" || a.given("value")):
-		return a.command.misused()
+		return a.command.usageError()
 	}
 	surviveBrokenPipe()
 	b, err := a.connect()

@@ -18,8 +18,8 @@ import (
 
 const (
 	fenceVariable = "WEBLOCK_FENCE"
-	// noticeAfter is how long a wait lasts before a person at a terminal is told of it.
-	noticeAfter = time.Second
+	// explainPauseAfter is how long a wait lasts before a person at a terminal is told of it.
+	explainPauseAfter = time.Second
 )
 
 func (a *app) run(ctx context.Context) error {
@@ -41,7 +41,7 @@ func (a *app) run(ctx context.Context) error {
 	}
 	defer b.close()
 
-	lock, err := a.acquire(waiting, b, opts)
+	lock, err := a.waitForLock(waiting, b, opts)
 	if interrupted := endWait(); interrupted != nil {
 		err = interrupted
 	}
@@ -51,7 +51,7 @@ func (a *app) run(ctx context.Context) error {
 	if err == nil {
 		err = a.runHolding(lock, path, signals)
 	}
-	return a.letGo(ctx, lock, err)
+	return a.releaseAfter(ctx, lock, err)
 }
 
 func (a *app) lockOptions() ([]weblocker.LockOption, error) {
@@ -90,23 +90,23 @@ func (a *app) lockOptions() ([]weblocker.LockOption, error) {
 // if the job cannot be killed or this program is stuck on its stderr.
 func (a *app) renewalLimit() time.Duration {
 	limit := time.Duration(a.maxHold)
-	for _, more := range []time.Duration{a.grace, killPatience} {
+	for _, more := range []time.Duration{a.grace, killTimeout} {
 		limit += min(more, weblocker.Forever-limit)
 	}
 	return limit
 }
 
-func (a *app) acquire(ctx context.Context, b *backend, opts []weblocker.LockOption) (*weblocker.Lock, error) {
+func (a *app) waitForLock(ctx context.Context, b *backend, opts []weblocker.LockOption) (*weblocker.Lock, error) {
 	if !a.quorum() {
 		opts = append(opts, weblocker.WithFencing())
 	}
-	defer a.noticeSoon("waiting for " + keyText(a.key)).Stop()
+	defer a.explainPause("waiting for " + keyText(a.key)).Stop()
 	return b.Acquire(ctx, a.key.Namespace, a.key.ID, opts...)
 }
 
-// noticeSoon explains a pause, but only on a terminal: cron mails any output.
-func (a *app) noticeSoon(message string) *time.Timer {
-	return time.AfterFunc(noticeAfter, func() {
+// explainPause explains a pause, but only on a terminal: cron mails any output.
+func (a *app) explainPause(message string) *time.Timer {
+	return time.AfterFunc(explainPauseAfter, func() {
 		if isTerminal(os.Stderr) {
 			a.log.Info(message)
 		}
@@ -114,7 +114,7 @@ func (a *app) noticeSoon(message string) *time.Timer {
 }
 
 func (a *app) runHolding(lock *weblocker.Lock, path string, signals <-chan os.Signal) error {
-	if lock.Validity() <= a.lastCall() {
+	if lock.Validity() <= a.stopMargin() {
 		return fail(exitUnavailable, "the command did not run: the lease ended too soon; try a longer --ttl")
 	}
 	j, err := startJob(path, a.argv, environment(lock), a.log)
@@ -142,10 +142,10 @@ func startError(err error) error {
 	return fail(status, "the command did not run: %w", err)
 }
 
-// letGo releases the lock. A loss outranks whatever the command made of it.
-func (a *app) letGo(ctx context.Context, lock *weblocker.Lock, outcome error) error {
+// releaseAfter releases the lock. A loss outranks whatever the command made of it.
+func (a *app) releaseAfter(ctx context.Context, lock *weblocker.Lock, outcome error) error {
 	err := lock.Release(ctx)
-	_, ran := backport.AsType[finished](outcome)
+	_, ran := backport.AsType[commandRan](outcome)
 	switch {
 	case errors.Is(err, weblocker.ErrLockLost) && ran:
 		return err

@@ -14,14 +14,14 @@ const (
 	// groupPoll is how often to look for processes that outlive the command.
 	// They need not be our children, so no wait call reports their end.
 	groupPoll = 20 * time.Millisecond
-	// killPatience is how long to wait for killed processes once the lock is gone.
-	killPatience = 5 * time.Second
+	// killTimeout is how long to wait for killed processes once the lock is gone.
+	killTimeout = 5 * time.Second
 )
 
-// finished is the outcome of a command that ran.
-type finished struct{ quietExit }
+// commandRan is the outcome of a command that ran.
+type commandRan struct{ quietExit }
 
-func (f finished) Unwrap() error { return f.quietExit }
+func (f commandRan) Unwrap() error { return f.quietExit }
 
 // A supervisor keeps a job from running without its lock, and the lock from
 // being released under the job.
@@ -46,9 +46,9 @@ func (a *app) supervise(j *job, lock *weblocker.Lock, signals <-chan os.Signal) 
 	s.awaitGroup(s.cancelled || killed)
 	jobEnded()
 	if lost, tooLong := <-stopped, <-overran; lost || tooLong {
-		return finished{byStatus(exitLost)}
+		return commandRan{byStatus(exitLost)}
 	}
-	return finished{outcome}
+	return commandRan{outcome}
 }
 
 func (s *supervisor) awaitCommand() quietExit {
@@ -67,7 +67,7 @@ func (s *supervisor) awaitCommand() quietExit {
 // awaitGroup waits for what the command left running. If the command was cut
 // short, so are they: a shell's background jobs ignore Ctrl-C.
 func (s *supervisor) awaitGroup(cutShort bool) {
-	defer s.noticeSoon("the command has ended; holding the lock for the processes that it left").Stop()
+	defer s.explainPause("the command has ended; holding the lock for the processes that it left").Stop()
 	poll := time.NewTicker(groupPoll)
 	defer poll.Stop()
 	for stopping := false; s.job.running(); {
@@ -103,7 +103,7 @@ func (s *supervisor) watch(ctx context.Context, lock *weblocker.Lock) bool {
 	s.log.Error(why + ": stopping the command")
 	select {
 	case <-ctx.Done():
-	case <-time.After(grace + killPatience):
+	case <-time.After(grace + killTimeout):
 		s.log.Error("some of the command's processes could not be killed, and run on without the lock")
 		close(s.abandoned)
 	}
@@ -135,14 +135,14 @@ func (s *supervisor) awaitLoss(ctx context.Context, lock *weblocker.Lock) (why s
 			return "", 0
 		case <-lock.Context().Done():
 			return "lost " + keyText(s.key), s.grace
-		case <-time.After(lock.Validity() - s.lastCall()):
+		case <-time.After(lock.Validity() - s.stopMargin()):
 		}
-		if left := lock.Validity(); left <= s.lastCall() && lock.Context().Err() == nil {
+		if left := lock.Validity(); left <= s.stopMargin() && lock.Context().Err() == nil {
 			return "could not renew " + keyText(s.key) + " in time", left
 		}
 	}
 }
 
-// lastCall is how much of an unrenewed lease is kept for stopping the job.
+// stopMargin is how much of an unrenewed lease is kept for stopping the job.
 // Renewal begins with two thirds left, so it has a third of the TTL at least.
-func (a *app) lastCall() time.Duration { return min(a.grace, a.ttl/3) }
+func (a *app) stopMargin() time.Duration { return min(a.grace, a.ttl/3) }

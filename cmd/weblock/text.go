@@ -33,7 +33,7 @@ func writeTable(w io.Writer, locks []weblocker.LockInfo) error {
 		for _, lock := range locks {
 			for _, h := range lock.Holders {
 				host, pid, asked, details := "-", "-", "-", "value "+quote(h.Value)
-				if signed(h.Caller) {
+				if namesHost(h.Caller) {
 					host, pid, asked, details = quote(h.Host), strconv.Itoa(h.PID), ago(h.Asked), metaText(h.Meta)
 				}
 				fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", lock.Key.Namespace, quote(lock.Key.ID),
@@ -54,7 +54,7 @@ func writeLock(w io.Writer, lock weblocker.LockInfo) error {
 		fmt.Fprintf(w, "%s is %s\n", keyText(lock.Key), state)
 		for _, h := range lock.Holders {
 			fmt.Fprintf(w, "\nHolder: %s\n  mode\t%s\n  ttl\t%s\n", callerText(h.Caller), modeText(h), ttlText(h.TTL))
-			if signed(h.Caller) {
+			if namesHost(h.Caller) {
 				fmt.Fprintf(w, "  asked\t%s (%s)\n  held\t%s\n  meta\t%s\n", ago(h.Asked), h.Asked.UTC().Format(time.RFC3339), heldText(h), metaText(h.Meta))
 			}
 			fmt.Fprintf(w, "  value\t%s\n", quote(h.Value))
@@ -64,13 +64,13 @@ func writeLock(w io.Writer, lock weblocker.LockInfo) error {
 	})
 }
 
-// signed reports whether the value is in the layout that names a host.
-func signed(c weblocker.Caller) bool { return !c.Asked.IsZero() }
+// namesHost reports whether the value is in the layout that names a host.
+func namesHost(c weblocker.Caller) bool { return !c.Asked.IsZero() }
 
 func keyText(key weblocker.Key) string { return key.Namespace + " " + quote(key.ID) }
 
 func callerText(c weblocker.Caller) string {
-	if !signed(c) {
+	if !namesHost(c) {
 		return "another kind of client"
 	}
 	return fmt.Sprintf("%s pid %d", quote(c.Host), c.PID)
@@ -103,13 +103,13 @@ func ttlText(ttl time.Duration) string {
 	if ttl < 0 {
 		return "none"
 	}
-	return brief(ttl)
+	return durationText(ttl)
 }
 
 // ago is negative if the holder's clock is ahead of ours.
-func ago(t time.Time) string { return brief(time.Since(t)) + " ago" }
+func ago(t time.Time) string { return durationText(time.Since(t)) + " ago" }
 
-func brief(d time.Duration) string {
+func durationText(d time.Duration) string {
 	if d.Abs() < time.Second {
 		return d.Round(time.Millisecond).String()
 	}

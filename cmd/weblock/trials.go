@@ -23,12 +23,12 @@ func (a *app) checkLocking(ctx context.Context, b *backend, key weblocker.Key, m
 		findings = append(findings, a.checkSharedLock(ctx, b, key).of(allServers, "shared lock"))
 	}
 	slowest, err := a.timeHandOffs(ctx, b, key)
-	handOff := found(statusOK, "a waiter in another locker had the lock within %s of its release", precise(slowest))
+	handOff := newFinding(statusOK, "a waiter in another locker had the lock within %s of its release", millisecondsText(slowest))
 	if errors.Is(err, errNotWoken) {
-		handOff = found(statusWarning, "a waiter in another locker was not woken within %v of a release, so a busy lock passes on only at each poll", b.timeout).
+		handOff = newFinding(statusWarning, "a waiter in another locker was not woken within %v of a release, so a busy lock passes on only at each poll", b.timeout).
 			withFix("Mend pub/sub if that check warns, and let any proxy pass on what scripts publish. Failing that, shorten WithBackoff.")
 	} else if err != nil {
-		handOff = found(statusFailed, "%v", err)
+		handOff = newFinding(statusFailed, "%v", err)
 	}
 	return append(findings, handOff.of(allServers, "hand-off"))
 }
@@ -38,7 +38,7 @@ func (a *app) checkLocking(ctx context.Context, b *backend, key weblocker.Key, m
 func (a *app) checkSharedLock(ctx context.Context, b *backend, key weblocker.Key) finding {
 	writer, err := a.connect() // another locker, since the reader's own would refuse without asking Redis
 	if err != nil {
-		return found(statusFailed, "%v", err)
+		return newFinding(statusFailed, "%v", err)
 	}
 	defer writer.close()
 	options := []weblocker.LockOption{weblocker.WithNoWait(), weblocker.WithTTL(4 * b.timeout)}
@@ -51,11 +51,11 @@ func (a *app) checkSharedLock(ctx context.Context, b *backend, key weblocker.Key
 	}, options...)
 	switch {
 	case entered:
-		return found(statusUnsafe, "a writer got the lock while a reader held it").withFix("Take no shared or limited locks on this server.")
+		return newFinding(statusUnsafe, "a writer got the lock while a reader held it").withFix("Take no shared or limited locks on this server.")
 	case errors.Is(err, weblocker.ErrLocked):
-		return found(statusOK, "a reader kept a writer out")
+		return newFinding(statusOK, "a reader kept a writer out")
 	}
-	return found(statusFailed, "%v", err)
+	return newFinding(statusFailed, "%v", err)
 }
 
 // checkLock takes no fence, which Redis would remember after the release.
@@ -79,9 +79,9 @@ func checkLock(ctx context.Context, b *backend, key weblocker.Key) finding {
 		return err
 	}, weblocker.WithNoWait(), weblocker.WithTTL(4*b.timeout))
 	if err != nil {
-		return found(statusFailed, "%v", err)
+		return newFinding(statusFailed, "%v", err)
 	}
-	return found(statusOK, "taken, read, extended and released in %s", precise(time.Since(began)))
+	return newFinding(statusOK, "taken, read, extended and released in %s", millisecondsText(time.Since(began)))
 }
 
 var errNotWoken = errors.New("the waiter was not woken")
