@@ -42,7 +42,7 @@ type failure struct {
 	status int
 }
 
-func (f failure) code() int { return f.status }
+func (fl failure) code() int { return fl.status }
 
 func fail(status int, format string, args ...any) error {
 	return failure{fmt.Errorf(format, args...), status}
@@ -53,9 +53,9 @@ func usageError(format string, args ...any) error { return fail(exitUsage, forma
 // byStatus ends the program with this code.
 type byStatus int
 
-func (s byStatus) Error() string { return "exit status " + strconv.Itoa(int(s)) }
-func (s byStatus) code() int     { return int(s) }
-func (byStatus) quiet()          {}
+func (bs byStatus) Error() string { return "exit status " + strconv.Itoa(int(bs)) }
+func (bs byStatus) code() int     { return int(bs) }
+func (byStatus) quiet()           {}
 
 // bySignal ends the program because this signal ended the command or the wait.
 type bySignal struct {
@@ -63,9 +63,9 @@ type bySignal struct {
 	typed  bool // it came from a terminal that only the command was listening to
 }
 
-func (s bySignal) Error() string { return "signal: " + s.signal.String() }
-func (s bySignal) code() int     { return exitSignalBase + int(s.signal) }
-func (bySignal) quiet()          {}
+func (by bySignal) Error() string { return "signal: " + by.signal.String() }
+func (by bySignal) code() int     { return exitSignalBase + int(by.signal) }
+func (bySignal) quiet()           {}
 
 func exitCode(err error) int {
 	if c, ok := backport.AsType[coded](err); ok {

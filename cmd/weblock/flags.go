@@ -72,22 +72,22 @@ func newFlags(o *options) *pflag.FlagSet {
 // A timeLimit is a duration, or "forever".
 type timeLimit time.Duration
 
-func (w *timeLimit) Type() string { return "duration" }
+func (tl *timeLimit) Type() string { return "duration" }
 
-func (w *timeLimit) String() string {
-	if time.Duration(*w) == weblocker.Forever {
+func (tl *timeLimit) String() string {
+	if time.Duration(*tl) == weblocker.Forever {
 		return "forever"
 	}
-	return time.Duration(*w).String()
+	return time.Duration(*tl).String()
 }
 
-func (w *timeLimit) Set(text string) error {
+func (tl *timeLimit) Set(text string) error {
 	if text == "forever" {
-		*w = timeLimit(weblocker.Forever)
+		*tl = timeLimit(weblocker.Forever)
 		return nil
 	}
 	d, err := time.ParseDuration(text)
-	*w = timeLimit(d)
+	*tl = timeLimit(d)
 	return err
 }
 

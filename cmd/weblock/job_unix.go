@@ -134,13 +134,13 @@ func (j *job) close() {
 // raise dies of SIGINT, if that is the signal: a shell ends a loop or a script
 // only for a child that did. It tells our own process group too if the terminal
 // would have, had the command not borrowed it.
-func (s bySignal) raise() {
-	if s.signal != syscall.SIGINT {
+func (by bySignal) raise() {
+	if by.signal != syscall.SIGINT {
 		return
 	}
 	signal.Reset(syscall.SIGINT)
 	target := os.Getpid()
-	if s.typed {
+	if by.typed {
 		target = 0
 	}
 	_ = syscall.Kill(target, syscall.SIGINT)

@@ -14,7 +14,7 @@ import (
 
 // newLogger returns the only way by which errors reach the user. It scrubs all
 // text, since tint lets escape sequences through.
-func newLogger(s secrets, verbose bool) *slog.Logger {
+func newLogger(sec secrets, verbose bool) *slog.Logger {
 	level := slog.LevelInfo
 	if verbose {
 		level = slog.LevelDebug
@@ -27,9 +27,9 @@ func newLogger(s secrets, verbose bool) *slog.Logger {
 			case attr.Key == slog.TimeKey && !verbose:
 				return slog.Attr{}
 			case attr.Key == slog.MessageKey: // named, because run shares stderr with its command
-				return slog.String(attr.Key, "weblock: "+s.scrub(strings.TrimPrefix(attr.Value.String(), "weblock: ")))
+				return slog.String(attr.Key, "weblock: "+sec.scrub(strings.TrimPrefix(attr.Value.String(), "weblock: ")))
 			case attr.Key != slog.LevelKey && (kind == slog.KindString || kind == slog.KindAny):
-				return slog.String(attr.Key, s.scrub(attr.Value.String()))
+				return slog.String(attr.Key, sec.scrub(attr.Value.String()))
 			}
 			return attr
 		},

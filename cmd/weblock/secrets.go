@@ -10,7 +10,7 @@ import (
 type secrets struct{ redisurl.Secrets }
 
 // scrub makes a message safe to print: no password, and no control character.
-func (s secrets) scrub(message string) string { return escape(s.Scrub(message)) }
+func (sec secrets) scrub(message string) string { return escape(sec.Scrub(message)) }
 
 var plainWord = regexp.MustCompile(`^[A-Za-z-]{1,24}$`)
 

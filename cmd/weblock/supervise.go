@@ -21,7 +21,7 @@ const (
 // commandRan is the outcome of a command that ran.
 type commandRan struct{ quietExit }
 
-func (f commandRan) Unwrap() error { return f.quietExit }
+func (ran commandRan) Unwrap() error { return ran.quietExit }
 
 // A supervisor keeps a job from running without its lock, and the lock from
 // being released under the job.
