@@ -17,8 +17,8 @@ var (
 	commonScript string
 	//go:embed page/table.js
 	tableScript string
-	//go:embed page/trouble.js
-	troubleScript string
+	//go:embed page/contention.js
+	contentionScript string
 	//go:embed page/release.js
 	releaseScript string
 	//go:embed page/live.js
@@ -35,7 +35,7 @@ type document struct {
 // forbids that script to turn text into markup.
 var page = sync.OnceValue(func() document {
 	styleTag, styleHash := inline("style", style)
-	scriptTag, scriptHash := inline("script", commonScript+tableScript+troubleScript+releaseScript+liveScript)
+	scriptTag, scriptHash := inline("script", commonScript+tableScript+contentionScript+releaseScript+liveScript)
 	return document{
 		html: []byte(strings.NewReplacer("<style></style>", styleTag, "<script></script>", scriptTag).Replace(markup)),
 		policy: "default-src 'none'; style-src " + styleHash + "; script-src " + scriptHash + "; connect-src 'self'; " +

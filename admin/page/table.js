@@ -82,7 +82,7 @@ function lockRows(lock) {
 function renderTable(report) {
   const restoreScroll = saveScroll(), restoreFocus = saveFocus();
   $("locks").replaceChildren($("locks").tHead, ...report.locks.map(lockRows));
-  renderTrouble(report);
+  renderContention(report);
   restoreScroll();
   restoreFocus();
 }

@@ -25,7 +25,7 @@ function redraw(node, children) {
   [...node.querySelectorAll("a")].find(link => link.href === focused)?.focus({preventScroll: true});
 }
 
-function renderTrouble({deadlocks, hot_keys: hotKeys}) {
+function renderContention({deadlocks, hot_keys: hotKeys}) {
   redraw($("deadlocks"), deadlocks.map(deadlockBox));
   redraw($("hot-keys"), hotKeys.map(hotKeyRow));
   $("hot").hidden = hotKeys.length === 0;

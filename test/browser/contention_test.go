@@ -32,10 +32,10 @@ func TestPageShowsDeadlocksQueuesAndHotKeys(t *testing.T) {
 	scene.Contains(t, p.Text(`[data-lock="project:42"]`), "waits, #1", "and 11 more there", "13 waiters in all")
 	scene.Equal(t, "a position behind unlisted waiters", p.Text(`[data-lock="project:42"] .waiter + .waiter td`), "waits")
 	scene.Contains(t, p.Text("#hot"), "project:42", "6 refused")
-	p.Screenshot("admin-trouble")
+	p.Screenshot("admin-contention")
 	p.Phone()
 	scene.Equal(t, "overflow on a phone", p.Overflows(), false)
-	p.Screenshot("admin-trouble-phone")
+	p.Screenshot("admin-contention-phone")
 
 	scene.Plant(t, client, 1) // as release 1 holds it
 	scene.Queue(t, here, "0")
