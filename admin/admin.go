@@ -6,6 +6,22 @@
 // Like net/http/pprof, it shows what it knows to anyone who can reach it: ids,
 // hosts, metadata and source paths. Serve it on a private port, or behind
 // authentication. It changes nothing unless it is given [WithRelease].
+//
+// # How it works
+//
+// The page is one static document, whose script asks for the JSON every 2 s. Such a
+// request passes through four steps:
+//
+//  1. The cache returns a recent listing, or has the lister make one. All viewers share it (cache.go).
+//  2. The lister scans Redis, within limits, and then takes this process's snapshot (listing.go).
+//  3. For each key, the two are merged into one lock. Redis knows the holders in every
+//     process, but only each process's first waiter. The snapshot adds this process's
+//     other waiters and its call sites, and is still there when Redis is down (merge.go).
+//  4. The viewer's filter picks locks from the listing (query.go), and one page of them is
+//     written as JSON, with a bound on every list and text (response.go, contention.go).
+//
+// A release names one holder by a reference from that JSON (holderref.go). The handler
+// reads the lock again and evicts only that holder, never a successor (release.go).
 package admin
 
 import (
@@ -21,7 +37,7 @@ import (
 type Option func(*handler)
 
 // WithRelease lets operators evict a holder. authorize says whether a request
-// may, and names its sender for the log. It is also asked for each report, so
+// may, and names its sender for the log. It is also asked for each JSON listing, so
 // that only those who may release see the buttons. It must not read the body.
 // A nil authorize leaves the handler read-only.
 func WithRelease(authorize func(*http.Request) (operator string, ok bool)) Option {
@@ -92,7 +108,7 @@ func (h *handler) serveGet(w http.ResponseWriter, r *http.Request) {
 	switch r.URL.Query().Get("format") {
 	case "":
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		_, _ = w.Write(page().html) // the client has left
+		_, _ = w.Write(page().html) // an error means that the client has left
 	case "json":
 		h.serveList(w, r)
 	default:
@@ -124,10 +140,10 @@ func (h *handler) serveList(w http.ResponseWriter, r *http.Request) {
 	writeJSON(w, http.StatusOK, newListResponse(ls, q, named, releasable))
 }
 
-// An statusResponse is the body of every response that is neither page nor report.
+// A statusResponse is the body of an error, or of the reply to a release.
 type statusResponse struct {
 	Released     bool   `json:"released,omitempty"`
-	OtherHolders int    `json:"other_holders,omitempty"` // who keep a shared or limited lock
+	OtherHolders int    `json:"other_holders,omitempty"` // how many still hold a shared or limited lock
 	Error        string `json:"error,omitempty"`
 }
 
@@ -138,5 +154,5 @@ func writeError(w http.ResponseWriter, status int, message string) {
 func writeJSON[T listResponse | statusResponse](w http.ResponseWriter, status int, body T) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // the client has left
+	_ = json.NewEncoder(w).Encode(body) // an error means that the client has left
 }

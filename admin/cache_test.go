@@ -10,12 +10,12 @@ import (
 	"github.com/weblock/weblock/internal/testkit/redistest"
 )
 
-// numbered returns a cache whose surveys take d, and a function that returns the number of the one it gets.
+// numbered returns a cache whose listings take d, and a function that returns the number of the one it gets.
 func numbered(t *testing.T, d time.Duration) (*cache, func() int) {
 	var taken, running atomic.Int32
 	c := &cache{list: func() *listing {
 		if running.Add(1) > 1 {
-			t.Error("two surveys at once")
+			t.Error("two listings at once")
 		}
 		defer running.Add(-1)
 		time.Sleep(d)
@@ -34,13 +34,13 @@ func TestAListingIsKeptInProportionToItsCost(t *testing.T) {
 			c, next := numbered(t, took)
 			next()
 			time.Sleep(ttl - time.Millisecond)
-			equal(t, "during the rest", next(), 1)
+			equal(t, "during the TTL", next(), 1)
 			time.Sleep(2 * time.Millisecond)
 			c.mu.Lock()
 			kept := c.current != nil
 			c.mu.Unlock()
 			equal(t, "kept with nobody looking", kept, false)
-			equal(t, "after the rest", next(), 2)
+			equal(t, "after the TTL", next(), 2)
 		})
 	}
 }
@@ -54,7 +54,7 @@ func TestAViewerLeavesWithoutStoppingTheListing(t *testing.T) {
 		_, err := c.get(ctx)
 		equal(t, "error", err, context.DeadlineExceeded)
 		equal(t, "left after", time.Since(start), time.Millisecond)
-		equal(t, "the next viewer's survey", next(), 1)
+		equal(t, "the next viewer's listing", next(), 1)
 	})
 }
 
@@ -63,7 +63,7 @@ func TestInvalidatingOutdatesAListingUnderWay(t *testing.T) {
 		c, next := numbered(t, time.Second)
 		c.currentEntry()
 		c.invalidate()
-		equal(t, "survey", next(), 2)
-		equal(t, "survey", next(), 2)
+		equal(t, "listing", next(), 2)
+		equal(t, "listing", next(), 2)
 	})
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/weblock/weblock/weblocker"
 )
 
-// This file is the parts of a report that are about more than one lock.
+// This file has the parts of the JSON that are about more than one lock: hot keys and deadlocks.
 
 const (
 	maxHotKeys   = 10

@@ -10,7 +10,7 @@ import (
 
 // A holderRef names one holder of one lock in short, plain text, whatever the bytes
 // of the id and however long the value. It is no secret and grants nothing, so
-// any instance behind a load balancer understands it.
+// any instance behind a load balancer understands it. The JSON calls it "token".
 type holderRef struct {
 	key    weblocker.Key
 	digest [sha256.Size]byte // of the holder's value

@@ -18,7 +18,7 @@ import (
 	"github.com/weblock/weblock/weblocker"
 )
 
-// A coverage says how much of Redis a survey has. Its values are the JSON's.
+// A coverage says how much of Redis a listing has. Its values are the JSON's.
 type coverage string
 
 const (
@@ -61,9 +61,10 @@ func newLister(locker *weblocker.WebLocker) lister {
 // storedLocks are what Redis said of each lock.
 type storedLocks map[weblocker.Key]storedLock
 
+// A storedLock is one lock as Redis gave it. The zero value means that Redis was not read.
 type storedLock struct {
 	weblocker.LockInfo
-	sentAt, repliedAt time.Time // Redis read it between the two
+	sentAt, repliedAt time.Time // Redis read the lock between these two times
 }
 
 func (lr *lister) list() *listing {
@@ -74,7 +75,7 @@ func (lr *lister) list() *listing {
 		lr.lookUpLocal(seen)
 	}
 
-	// This process comes last, so that what it says is never the older news.
+	// The snapshot comes after the scan, because merge relies on its being the newer of the two.
 	queues := lr.locker.Snapshot()
 	ls.readAt, ls.hotKeys = time.Now(), peek.At(lr.locker).HotKeys(maxHotKeys)
 	for _, q := range queues {
@@ -106,7 +107,8 @@ func (ls *listing) add(l *lock) {
 
 const findOthers = " Type namespace:id in the filter to look up any other."
 
-// scan keeps what it found, however it ends.
+// scan adds the locks in Redis to seen, which keeps them even if the scan is cut short.
+// It returns how much of Redis it covered, and a notice if that was not all.
 func (lr *lister) scan(seen storedLocks) (coverage, string) {
 	ctx, cancel := context.WithTimeout(context.Background(), lr.maxTime)
 	defer cancel()
@@ -129,7 +131,7 @@ func (lr *lister) scan(seen storedLocks) (coverage, string) {
 	return complete, ""
 }
 
-// scanForbidden tells a sound ACL, which leaves SCAN out, from a failing Redis.
+// scanForbidden reports whether the ACL leaves out SCAN. That is a valid set-up, not an outage.
 func scanForbidden(err error) bool {
 	return redis.HasErrorPrefix(err, "NOPERM") && strings.Contains(err.Error(), "'scan'")
 }
@@ -170,7 +172,7 @@ func longestWait(q weblocker.QueueInfo) time.Duration {
 	return q.Waiters[0].Waited
 }
 
-// inspect returns the zero sighting on an error: the survey's notice already
+// inspect returns the zero storedLock on an error: the listing's notice already
 // says that locks may be missing.
 func (lr *lister) inspect(ctx context.Context, key weblocker.Key) storedLock {
 	ctx, cancel := context.WithTimeout(ctx, lookUpTime)
@@ -186,7 +188,8 @@ func (lr *lister) inspect(ctx context.Context, key weblocker.Key) storedLock {
 // lookUp returns the lock with this key, or nil. It asks Redis if s may have missed it.
 func (lr *lister) lookUp(ctx context.Context, ls *listing, key weblocker.Key) *lock {
 	known := ls.byKey[key]
-	if key.ID == "" || ls.coverage == complete || known != nil && known.readFromRedis {
+	alreadyRead := known != nil && known.readFromRedis
+	if key.ID == "" || ls.coverage == complete || alreadyRead {
 		return known
 	}
 	remote := lr.inspect(ctx, key)
@@ -195,7 +198,7 @@ func (lr *lister) lookUp(ctx context.Context, ls *listing, key weblocker.Key) *l
 	}
 	local := weblocker.QueueInfo{Key: key}
 	if known != nil {
-		local.Waiters = known.local.Waiters // its holders are older news than Redis's
+		local.Waiters = known.local.Waiters // the listing's holders are older than what Redis has just said
 	}
 	return lr.merge(local, remote, time.Now())
 }

@@ -13,7 +13,7 @@ import (
 // A lock is what this process and Redis know of one key, together.
 type lock struct {
 	local          weblocker.QueueInfo
-	readFromRedis  bool     // Redis answered for it
+	readFromRedis  bool     // Redis replied when it was asked about this key
 	holders        []holder // longest first
 	waiters        []waiter // longest first; of another process, only its first
 	waiting        int      // in all processes
@@ -22,11 +22,12 @@ type lock struct {
 	deadlock       *weblocker.Deadlock
 
 	name       string        // namespace:id, as it is shown
-	longest    time.Duration // hold or wait
+	longest    time.Duration // the longest hold or wait
 	searchText string        // what the filter searches, in lower case
 }
 
-// A holder in another process has no Place, and its Held includes its wait unless it has a Since.
+// A holder is a holder in any process. If it is not local it has no call site, and
+// its Held includes its wait unless it has a Since.
 type holder struct {
 	weblocker.LocalHolder
 	local bool
@@ -37,11 +38,12 @@ type waiter struct {
 	local bool
 }
 
-// merge counts each caller once, and prefers what this process knows of it.
+// merge joins this process's snapshot of a key with what Redis said of it. A caller that
+// is in both counts once, and is described by the snapshot, which is newer.
 func (lr *lister) merge(local weblocker.QueueInfo, remote storedLock, now time.Time) *lock {
 	l := &lock{local: local, readFromRedis: !remote.sentAt.IsZero(), name: local.Key.Namespace + ":" + displayText(local.Key.ID)}
 	holding := make(map[string]bool) // by value
-	self := ""                       // this locker
+	self := ""                       // the part of a value that names this locker
 	for _, h := range local.Holders {
 		l.holders, holding[h.Value], self = append(l.holders, holder{h, true}), true, lockerOf(h.Caller)
 	}
@@ -51,7 +53,7 @@ func (lr *lister) merge(local weblocker.QueueInfo, remote storedLock, now time.T
 		}
 	}
 	for _, w := range local.Waiters {
-		if self = lockerOf(w.Caller); !holding[w.Value] { // or it has been granted the lock, and has yet to hear
+		if self = lockerOf(w.Caller); !holding[w.Value] { // otherwise its grant is on its way, and it is listed as a holder
 			l.waiters = append(l.waiters, waiter{w, true})
 		}
 	}
@@ -68,7 +70,8 @@ func (lr *lister) merge(local weblocker.QueueInfo, remote storedLock, now time.T
 	return l
 }
 
-// countWaiters takes this process's share of the waiters from the newer news, which is its own.
+// countWaiters counts the waiters of all processes. For this process it uses the
+// snapshot's count, which is newer than the one that came with the scan.
 func (l *lock) countWaiters(remote storedLock) {
 	behind, listed := make([]int, len(l.waiters)), 0
 	for i, w := range l.waiters {
@@ -77,7 +80,8 @@ func (l *lock) countWaiters(remote storedLock) {
 		}
 	}
 	l.waiting = max(listed+remote.Waiting-remote.WaitingHere, len(l.waiters))
-	l.atLeast = remote.AtLeast || !l.readFromRedis && listed > 0
+	othersUnknown := !l.readFromRedis && listed > 0
+	l.atLeast = remote.AtLeast || othersUnknown
 	l.knownPositions = reports.KnownPositions(behind, l.waiting, l.atLeast)
 }
 
@@ -88,25 +92,34 @@ func lockerOf(c weblocker.Caller) string {
 	return locker
 }
 
-// age is how much longer the waiters have waited since Redis answered. One that
-// both sides know gives it exactly, which keeps Redis's order of service.
-func (s storedLock) age(ours []weblocker.Waiter, now time.Time) time.Duration {
-	for _, w := range s.Waiters {
+// age returns how much longer the waiters have waited since Redis replied. If this
+// process's first waiter is in both readings, the difference between its two times gives
+// that exactly, so sorting by time waited keeps Redis's order of service.
+func (stored storedLock) age(ours []weblocker.Waiter, now time.Time) time.Duration {
+	for _, w := range stored.Waiters {
 		if len(ours) > 0 && lockerOf(w.Caller) == lockerOf(ours[0].Caller) && w.Asked.Equal(ours[0].Asked) {
 			return ours[0].Waited - w.Waited
 		}
 	}
-	return now.Sub(s.repliedAt)
+	return now.Sub(stored.repliedAt)
 }
 
 // superseded reports whether h has given way to one of ours since Redis was asked.
-// If ours is older than that, both believe that they hold the lock, and both are shown.
+//
+//  1. The scan reads h as the holder.
+//  2. h releases the lock, and a caller in this process gets it.
+//  3. The snapshot shows that caller. Listing both would show two exclusive holders.
+//
+// If our holder is older than the scan, it has lost its key without knowing. Both then
+// believe that they hold the lock, and both are shown.
 func superseded(h weblocker.Holder, ours []weblocker.LocalHolder, since time.Duration) bool {
 	if len(ours) == 0 {
 		return false
 	}
 	newest := ours[len(ours)-1]
-	return newest.Held <= since && (h.Mode == weblocker.ModeExclusive || h.Mode != newest.Mode)
+	beganAfterScan := newest.Held <= since
+	conflicts := h.Mode == weblocker.ModeExclusive || h.Mode != newest.Mode
+	return beganAfterScan && conflicts
 }
 
 func (lr *lister) remoteHolder(h weblocker.Holder, now time.Time) holder {
@@ -118,7 +131,7 @@ func (lr *lister) remoteHolder(h weblocker.Holder, now time.Time) holder {
 	return holder{described, false}
 }
 
-// index does once what every viewer would otherwise do.
+// index sorts the callers and builds the text that filters search, once for all viewers.
 func (l *lock) index() {
 	slices.SortStableFunc(l.holders, func(a, b holder) int { return cmp.Compare(b.Held, a.Held) })
 	slices.SortStableFunc(l.waiters, func(a, b waiter) int { return cmp.Compare(b.Waited, a.Waited) })
@@ -134,7 +147,8 @@ func (l *lock) index() {
 	l.searchText = strings.ToLower(strings.Join(slices.Compact(words), "\n"))
 }
 
-// searchable is a caller as it is shown and, where quoting changed that, as its text would be typed.
+// searchable returns a caller's text as the page shows it. If any of it had to be quoted,
+// the plain text is added, so that a filter finds it in either form.
 func searchable(c weblocker.Caller) string {
 	shown := c.String()
 	if !strings.Contains(shown, `"`) {

@@ -13,10 +13,10 @@ import (
 
 const (
 	maxFilter = 8 << 10 // room for the longest id with every byte escaped
-	maxWords  = 8       // that are searched for one by one
+	maxWords  = 8       // a filter with more words is searched for as one phrase
 )
 
-// A query is the part of a survey that a viewer asked for.
+// A query is the part of a listing that a viewer asked for.
 type query struct {
 	words  []string        // in lower case; a lock must have them all
 	keys   []weblocker.Key // the filter read as namespace:id, with the id as shown and then as typed; they need not be valid

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	maxBody = 4 << 10 // over twice the longest token
+	maxBody = 4 << 10 // over twice the longest holder reference
 	badBody = `the body must be {"holder": token}, with a token from the JSON`
 )
 
@@ -46,7 +46,8 @@ func (h *handler) serveRelease(w http.ResponseWriter, r *http.Request) {
 		refuse(http.StatusForbidden, "you may not release locks")
 		return
 	}
-	// No form can send this type, which also stops browsers too old to say their origin.
+	// No HTML form can send this type. Requiring it stops a cross-site request even
+	// from a browser that is too old to send its origin.
 	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind != "application/json" {
 		refuse(http.StatusUnsupportedMediaType, "the Content-Type must be application/json")
 		return
@@ -58,8 +59,8 @@ func (h *handler) serveRelease(w http.ResponseWriter, r *http.Request) {
 	}
 	log = log.With(slog.String("namespace", displayText(ref.key.Namespace)), slog.String("id", displayText(ref.key.ID)))
 
-	// An operator who leaves now must not leave an eviction unlogged. The
-	// locker's command timeout bounds it.
+	// The release goes on if the operator disconnects, so that every eviction is
+	// logged. The locker's command timeout bounds it.
 	ctx := context.WithoutCancel(r.Context())
 	switch evicted, err := h.release(ctx, ref); {
 	case err == nil:
@@ -83,7 +84,7 @@ func readHolderRef(w http.ResponseWriter, r *http.Request) (holderRef, bool) {
 	return parseHolderRef(body.Holder)
 }
 
-// release evicts the holder that t names, never its successor.
+// release evicts the holder that ref names, never its successor.
 func (h *handler) release(ctx context.Context, ref holderRef) (eviction, error) {
 	info, err := h.locker.Inspect(ctx, ref.key.Namespace, ref.key.ID)
 	if err != nil {

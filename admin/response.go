@@ -9,7 +9,7 @@ import (
 	"github.com/weblock/weblock/weblocker"
 )
 
-// The bounds of a report. Together with maxText they bound its size.
+// The bounds of a listResponse. Together with maxText they bound its size.
 const (
 	pageSize    = 100
 	fewCallers  = 5    // holders, and waiters, of each lock
@@ -73,7 +73,7 @@ type holderRow struct {
 	CallSite string `json:"place,omitempty"`
 	Token    string `json:"token,omitempty"`
 
-	HeldExact  bool `json:"held_exact"` // or Held includes its wait
+	HeldExact  bool `json:"held_exact"` // if false, Held may include its wait
 	Deadlocked bool `json:"deadlocked,omitempty"`
 }
 

@@ -5,12 +5,12 @@ import (
 	"strings"
 )
 
-// maxText is the length of the longest id, which so is never cut.
+// maxText is the length of the longest id, so that no id is ever cut.
 const maxText = 1024
 
-// displayText makes any bytes fit for JSON, eyes and logs. What could hide, reorder or
-// pass for other text becomes a Go string literal, as in the locker's logs, so
-// two ids never look the same for that reason.
+// displayText makes any bytes safe to put in JSON, on the page and in logs. Text with
+// characters that are invisible, or that reorder or imitate others, becomes a Go string
+// literal, as in the locker's logs. So such characters never make two ids look the same.
 func displayText(s string) string {
 	if len(s) > maxText {
 		return displayText(s[:maxText]) + "…"
@@ -21,7 +21,7 @@ func displayText(s string) string {
 	return s
 }
 
-// parseDisplayText is the inverse of text for an id. It leaves alone what is not a literal.
+// parseDisplayText is the inverse of displayText for an id. It leaves alone what is not a literal.
 func parseDisplayText(s string) string {
 	if raw, err := strconv.Unquote(s); err == nil && s[0] == '"' {
 		return raw

@@ -2,7 +2,7 @@
 
 function linkItem(link) {
   return element("li", "", nameLink(link), " is held by ", element("span", "who", `${link.host} pid ${link.pid}`),
-    " at ", placeOf(link, "code"), ", which waits for ", nameLink(link.waits_for));
+    " at ", callSiteOf(link, "code"), ", which waits for ", nameLink(link.waits_for));
 }
 
 function deadlockBox({links, link_count: total}) {

@@ -1,5 +1,5 @@
 // Reading the locks, again and again. The address holds the filter and the page,
-// and its history entry the scroll position, so a reload or Back finds the same place.
+// and its history entry the scroll position, so a reload or Back finds the same view.
 
 const pollEvery = 2000;
 const typingPause = 150;
@@ -84,7 +84,7 @@ function poll() {
 }
 
 // read falls back on the last page if the list has become too short. The address
-// follows only if the list is whole, so that the place outlasts an outage.
+// follows only if the list is whole, so that the page number outlasts an outage.
 async function read({filter, offset}, signal) {
   $("json").href = `?${new URLSearchParams({format: "json", filter, offset})}`;
   const report = await call($("json").search, {signal});

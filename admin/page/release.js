@@ -30,7 +30,7 @@ function effectOnHolder(holder) {
 }
 
 function effectOnLock(lock, holder) {
-  if (holder.limit) return "A waiter can then take its place.";
+  if (holder.limit) return "A waiter can then take its permit.";
   if (holder.mode === "shared" && lock.holder_count > 1) {
     return `The lock stays held by ${others(lock.holder_count - 1, holder)}, so a writer goes on waiting.`;
   }

@@ -16,8 +16,8 @@ function heldFor(holder) {
   return (holder.held_exact ? "" : "≤ ") + duration(holder.held_ms);
 }
 
-function placeOf({place}, tagName) {
-  const node = element(tagName, "place", place.split("/").slice(-2).join("/"));
+function callSiteOf({place}, tagName) {
+  const node = element(tagName, "call-site", place.split("/").slice(-2).join("/"));
   node.title = place;
   return node;
 }
@@ -33,7 +33,7 @@ function holderRow(lock, holder) {
   if (holder.asked) held.title = `asked at ${holder.asked}`;
   return element("tr", holder.slow ? "holder slow" : "holder",
     element("td", "", holder.resting ? "minimum hold" : holder.parked ? "parked" : "holds", holder.slow && tag("slow", "warn"), holder.deadlocked && tag("deadlock", "bad")),
-    element("td", "caller", ...who(holder), holder.place && placeOf(holder, "span")),
+    element("td", "caller", ...who(holder), holder.place && callSiteOf(holder, "span")),
     held,
     element("td", "number lease", holder.ttl_ms < 0 ? tag("no expiry", "warn") : duration(holder.ttl_ms)),
     element("td", "number", holder.token && releaseButton(lock, holder)));

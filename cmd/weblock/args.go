@@ -33,7 +33,7 @@ func parseArgs(args []string) (in invocation, err error) {
 	return in, err
 }
 
-// readWords takes in all that is not a flag.
+// readWords reads the arguments that are not flags: the command, the key and what to run.
 func (in *invocation) readWords(flags *pflag.FlagSet) (err error) {
 	words := flags.Args()
 	if len(words) > 0 && words[0] == "help" {
@@ -64,8 +64,8 @@ func (in *invocation) readWords(flags *pflag.FlagSet) (err error) {
 	return unquoteAll(&in.key.ID, &in.value, &in.host)
 }
 
-// splitArgv parts "run NAMESPACE ID" from the command. The flag parser has
-// dropped the first "--". If that came early, to shield an id such as -5, a
+// splitArgv separates "run NAMESPACE ID" from the command. The flag parser has
+// dropped the first "--". If that came early, so that an id such as -5 is not read as a flag, a
 // second one stands before the command.
 func splitArgv(words []string, dash int) (own, argv []string) {
 	const n = 3

@@ -65,7 +65,7 @@ Exit status: the command's own, or
 	{
 		name: "doctor", forms: []string{""}, flags: []string{"json"}, run: (*app).doctor,
 		summary: "check that Redis is fit to keep locks",
-		details: `Checks each primary for what would make locks unsafe or slow, and says how to mend
+		details: `Checks each primary for what would make locks unsafe or slow, and says how to fix
 it. Give it the service's own URL, so that it checks the service's permissions.
 It takes one trial lock, hands it between two lockers, and leaves no key behind.
 A check that the server refuses is reported as unknown.
@@ -85,7 +85,7 @@ Servers, in --redis or REDIS_URL (which keeps a password out of ps):
   one server  redis://[USER:PASSWORD@]HOST:PORT[/DB], rediss:// for TLS, or just HOST:PORT
   Cluster     redis://NODE:PORT[?addr=NODE:PORT...]
   Sentinel    redis://SENTINEL:PORT?master_name=NAME[&addr=SENTINEL:PORT...]
-  quorum      --redis three or more times, or URLs parted by spaces in REDIS_URL
+  quorum      --redis three or more times, or URLs separated by spaces in REDIS_URL
 
 Flags:
 %s`

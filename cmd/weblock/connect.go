@@ -48,7 +48,7 @@ func (a *app) connect(more ...weblocker.Option) (*backend, error) {
 	return &backend{locker, a.timeout}, nil
 }
 
-// close lets the locker finish: it may have a place in a queue to give up, or a
+// close lets the locker finish: it may have a ticket to withdraw, or a
 // release on its way to the slower servers of a quorum.
 func (b *backend) close() {
 	ctx, cancel := context.WithTimeout(context.Background(), b.timeout)

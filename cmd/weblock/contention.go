@@ -12,7 +12,8 @@ import (
 	"github.com/weblock/weblock/weblocker"
 )
 
-// heldFor is for a holder that has a Since. That may be by a clock ahead of ours.
+// heldFor needs a holder that has a Since. It is never negative, though the holder's
+// clock may be ahead of ours.
 func heldFor(h weblocker.Holder) time.Duration { return max(time.Since(h.Since), 0) }
 
 func slow(h weblocker.Holder) bool {

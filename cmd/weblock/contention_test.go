@@ -21,7 +21,7 @@ func TestContentionIsShown(t *testing.T) {
 	scene.Deadlock(t, a, b, "x", "y\x1b")
 	server.Do("set", "lock:web:project:old", scene.ValueAt("web-0", time.Now()))
 	scene.Queue(t, b, "old")
-	eventually(t, "the notes", func() bool {
+	eventually(t, "the contention reports", func() bool {
 		hot := c.show("project", "hot")
 		return hot.Waiting == 178 && !hot.AtLeast && hot.Holders[0].Slow && len(c.show("project", "x").Deadlock) == 2
 	})

@@ -21,7 +21,7 @@ import (
 
 const (
 	testNamespace = "weblock-doctor"
-	allServers    = "all servers" // in place of a server's name
+	allServers    = "all servers" // stands in for a server's name
 )
 
 // A status is the verdict of one check.
@@ -73,9 +73,9 @@ func (a *app) doctor(ctx context.Context) error {
 	return a.report(findings, reached)
 }
 
-// diagnose runs every check, and reports whether any server let it in.
+// diagnose runs every check, and reports whether it could log in to any server.
 func (a *app) diagnose(ctx context.Context) (findings []finding, reached bool, err error) {
-	defer signal.Stop(surviveBrokenPipe()) // once no trial lock is left
+	defer signal.Stop(surviveBrokenPipe()) // from then on, dying of SIGPIPE leaves no lock behind
 	b, err := a.connect()
 	if err != nil {
 		return nil, false, err

@@ -13,9 +13,9 @@ import (
 	"github.com/weblock/weblock/internal/wire"
 )
 
-// A probe is a request that writes nothing while the exam's keys do not exist.
+// A probe is a request that writes nothing as long as the check's keys do not exist.
 // Redis checks permissions before it checks arguments or redirects to another
-// node, so any error but a refusal means yes.
+// node, so any error but a refusal means that the command is allowed.
 type probe []any
 
 // lockProbes has the commands that every lock needs.
@@ -84,7 +84,7 @@ func (sc *serverCheck) checkACL(ctx context.Context) finding {
 	return newFinding(statusOK, "every command that locks need is allowed")
 }
 
-// allow begins the mend for missing ACL rules.
+// allow begins the text of the fix for missing ACL rules.
 func allow(rules string) string {
 	return "Give the user " + rules + ", with ACL SETUSER or in a managed service's access control"
 }
@@ -112,7 +112,7 @@ func (sc *serverCheck) pattern() string { return globEscaper.Replace(sc.prefix) 
 
 func (sc *serverCheck) checkPubSub(ctx context.Context) finding {
 	if err := sc.echo(ctx); err != nil {
-		return newFinding(statusWarning, "waiters must poll, and a freed holder hears only when it renews: %v", err).
+		return newFinding(statusWarning, "waiters must poll, and a freed holder finds out only when it renews: %v", err).
 			withFix(allow("&"+sc.pattern()+" +subscribe +publish +ping") + ", and let any proxy pass pub/sub.")
 	}
 	return newFinding(statusOK, "a message came back")

@@ -12,7 +12,7 @@ import (
 // which could pass for a message.
 const handOffs = 3
 
-// checkLocking are the doctor's checks that take a real lock.
+// checkLocking runs the doctor's checks that take a real lock.
 func (a *app) checkLocking(ctx context.Context, b *backend, key weblocker.Key, mayShare bool) []finding {
 	lock := checkLock(ctx, b, key).of(allServers, "trial lock")
 	if lock.bad() {
@@ -26,7 +26,7 @@ func (a *app) checkLocking(ctx context.Context, b *backend, key weblocker.Key, m
 	handOff := newFinding(statusOK, "a waiter in another locker had the lock within %s of its release", millisecondsText(slowest))
 	if errors.Is(err, errNotWoken) {
 		handOff = newFinding(statusWarning, "a waiter in another locker was not woken within %v of a release, so a busy lock passes on only at each poll", b.timeout).
-			withFix("Mend pub/sub if that check warns, and let any proxy pass on what scripts publish. Failing that, shorten WithBackoff.")
+			withFix("Fix pub/sub if that check warns, and let any proxy pass on what scripts publish. Failing that, shorten WithBackoff.")
 	} else if err != nil {
 		handOff = newFinding(statusFailed, "%v", err)
 	}
@@ -34,7 +34,7 @@ func (a *app) checkLocking(ctx context.Context, b *backend, key weblocker.Key, m
 }
 
 // checkSharedLock checks that a shared lock keeps out an exclusive one. That depends on
-// the server's Lua and sorted sets, which the other trials hardly use.
+// the server's Lua and sorted sets, which the other checks hardly use.
 func (a *app) checkSharedLock(ctx context.Context, b *backend, key weblocker.Key) finding {
 	writer, err := a.connect() // another locker, since the reader's own would refuse without asking Redis
 	if err != nil {
@@ -58,7 +58,8 @@ func (a *app) checkSharedLock(ctx context.Context, b *backend, key weblocker.Key
 	return newFinding(statusFailed, "%v", err)
 }
 
-// checkLock takes no fence, which Redis would remember after the release.
+// checkLock takes, reads, extends and releases a lock. It asks for no fencing token,
+// which Redis would remember after the release.
 func checkLock(ctx context.Context, b *backend, key weblocker.Key) finding {
 	began := time.Now()
 	err := b.RunWithLock(ctx, key.Namespace, key.ID, func(ctx context.Context) error {

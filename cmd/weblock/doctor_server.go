@@ -20,13 +20,13 @@ const (
 	nearlyFull    = 0.9
 )
 
-// whereToSet ends a mend. It names no command, since managed services forbid CONFIG SET.
+// whereToSet ends the text of a fix. It names no command, since managed services forbid CONFIG SET.
 const whereToSet = "in redis.conf or in a managed service's own settings"
 
 // oldestVersion is the oldest Redis that the scripts are tested on.
 var oldestVersion = []int{6, 2}
 
-// An serverCheck is the doctor's checks of one primary. None of them writes.
+// A serverCheck runs the doctor's checks of one primary. None of them writes.
 type serverCheck struct {
 	*options
 	name   string
@@ -43,7 +43,7 @@ type serverCheck struct {
 	reached   bool
 	forbidden bool // locks need a command or a key that this user may not use
 
-	sharingForbidden bool // so do shared and limited locks
+	sharingForbidden bool // the same, for shared and limited locks
 }
 
 func (sc *serverCheck) run(ctx context.Context, unreachable error) {
@@ -80,7 +80,7 @@ func (sc *serverCheck) send(ctx context.Context, args ...any) *redis.Cmd {
 }
 
 func (sc *serverCheck) connect(ctx context.Context) error {
-	// NOPERM shows that we are in, as PONG does.
+	// NOPERM, like PONG, shows that the login succeeded.
 	if err := sc.send(ctx, "ping").Err(); err != nil && !redis.IsPermissionError(err) {
 		return err
 	}

@@ -30,7 +30,7 @@ type coded interface {
 	code() int
 }
 
-// A quietExit has nothing more to say.
+// A quietExit is an exit for which no message is printed.
 type quietExit interface {
 	coded
 	quiet()

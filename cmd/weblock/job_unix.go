@@ -84,7 +84,7 @@ func (j *job) running() bool { return groupExists(j.group) }
 
 func groupExists(group int) bool { return !errors.Is(syscall.Kill(-group, 0), syscall.ESRCH) }
 
-// forward passes on a signal that this process got, even a repeated one, which the sender means.
+// forward passes on a signal that this process got, even a repeated one: the sender repeated it on purpose.
 func (j *job) forward(sig os.Signal) {
 	switch sig {
 	case syscall.SIGTERM:
@@ -131,9 +131,10 @@ func (j *job) close() {
 	j.terminal.close()
 }
 
-// raise dies of SIGINT, if that is the signal: a shell ends a loop or a script
-// only for a child that did. It tells our own process group too if the terminal
-// would have, had the command not borrowed it.
+// raise kills this process with SIGINT, if that is the signal, because a shell ends a
+// loop or a script only if its child died that way. If the user typed Ctrl-C while the
+// command had the terminal, only the command's group got the signal. raise then sends
+// it to our whole process group, as the terminal would have.
 func (by bySignal) raise() {
 	if by.signal != syscall.SIGINT {
 		return

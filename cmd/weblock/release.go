@@ -12,7 +12,7 @@ import (
 	"github.com/weblock/weblock/weblocker"
 )
 
-// releaseJSON parts the holders that were shown into those that were freed, and
+// releaseJSON divides the holders that were shown into those that were freed, and
 // those that had let go by then.
 type releaseJSON struct {
 	Released []evictionJSON `json:"released"`
@@ -27,10 +27,11 @@ type evictionJSON struct {
 }
 
 func (a *app) release(ctx context.Context) error {
+	byHostAlone := a.host != "" && !a.given("value")
 	switch {
 	case a.given("host") && a.host == "":
 		return usageError("--host is empty")
-	case a.key.ID == "" && (a.host == "" || a.given("value")):
+	case a.key.ID == "" && !byHostAlone:
 		return a.command.usageError()
 	}
 	surviveBrokenPipe()
@@ -60,7 +61,9 @@ func (a *app) release(ctx context.Context) error {
 func (a *app) choose(locks []weblocker.LockInfo) (chosen []weblocker.LockInfo, err error) {
 	for _, lock := range locks {
 		lock.Holders = slices.DeleteFunc(slices.Clone(lock.Holders), func(h weblocker.Holder) bool {
-			return a.given("value") && h.Value != a.value || a.given("host") && h.Host != a.host
+			otherValue := a.given("value") && h.Value != a.value
+			otherHost := a.given("host") && h.Host != a.host
+			return otherValue || otherHost
 		})
 		if slices.ContainsFunc(lock.Holders, a.mayBeData) {
 			return nil, fmt.Errorf("nothing released: --prefix is empty, and the key %s does not hold a value of weblock's, so it may be the application's data; "+
@@ -110,7 +113,8 @@ func (a *app) confirm(locks []weblocker.LockInfo) (err error) {
 	if err != nil {
 		fmt.Fprintln(os.Stderr)
 	}
-	if answer := strings.ToLower(strings.TrimSpace(line)); err != nil || answer != "y" && answer != "yes" {
+	answer := strings.ToLower(strings.TrimSpace(line))
+	if yes := answer == "y" || answer == "yes"; err != nil || !yes {
 		return errors.New("nothing released: the answer was not yes")
 	}
 	return nil

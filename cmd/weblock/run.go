@@ -86,8 +86,9 @@ func (a *app) lockOptions() ([]weblocker.LockOption, error) {
 	return opts, nil
 }
 
-// renewalLimit leaves time to stop a job that overruns. Past it the lease runs out, even
-// if the job cannot be killed or this program is stuck on its stderr.
+// renewalLimit returns how long the lease is renewed: --max-hold, plus the time that it
+// takes to stop the job. After that the lease runs out, even if the job cannot be killed
+// or this program is blocked on its stderr.
 func (a *app) renewalLimit() time.Duration {
 	limit := time.Duration(a.maxHold)
 	for _, more := range []time.Duration{a.grace, killTimeout} {
@@ -104,7 +105,8 @@ func (a *app) waitForLock(ctx context.Context, b *backend, opts []weblocker.Lock
 	return b.Acquire(ctx, a.key.Namespace, a.key.ID, opts...)
 }
 
-// explainPause explains a pause, but only on a terminal: cron mails any output.
+// explainPause logs the message after a second, unless the timer is stopped first. It
+// does so only on a terminal, because cron mails any output.
 func (a *app) explainPause(message string) *time.Timer {
 	return time.AfterFunc(explainPauseAfter, func() {
 		if isTerminal(os.Stderr) {
@@ -125,7 +127,8 @@ func (a *app) runHolding(lock *weblocker.Lock, path string, signals <-chan os.Si
 	return a.supervise(j, lock, signals)
 }
 
-// environment never passes on the token of an enclosing run, which is another lock's.
+// environment returns the command's environment. It drops the fencing token of an
+// enclosing run, which belongs to another lock.
 func environment(lock *weblocker.Lock) []string {
 	env := slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, fenceVariable+"=") })
 	if fence, ok := lock.Fence(); ok {
@@ -142,7 +145,8 @@ func startError(err error) error {
 	return fail(status, "the command did not run: %w", err)
 }
 
-// releaseAfter releases the lock. A loss outranks whatever the command made of it.
+// releaseAfter releases the lock. It returns outcome, unless the command ran and the
+// lock was lost: that matters more than the command's own exit code.
 func (a *app) releaseAfter(ctx context.Context, lock *weblocker.Lock, outcome error) error {
 	err := lock.Release(ctx)
 	_, ran := backport.AsType[commandRan](outcome)

@@ -33,12 +33,13 @@ type supervisor struct {
 	cancelled bool          // a signal has asked the job to end
 }
 
+// supervise returns once the whole job has ended, or has survived SIGKILL without the lock.
 func (a *app) supervise(j *job, lock *weblocker.Lock, signals <-chan os.Signal) error {
 	s := &supervisor{app: a, job: j, signals: signals, abandoned: make(chan struct{})}
 	ctx, jobEnded := context.WithCancel(context.Background())
 	stopped := make(chan bool, 1)
 	overran := make(chan bool, 1)
-	go func() { stopped <- s.watch(ctx, lock) }() // both until jobEnded
+	go func() { stopped <- s.watch(ctx, lock) }() // both goroutines end when jobEnded is called
 	go func() { overran <- s.limitHold(ctx) }()
 
 	outcome := s.awaitCommand()
@@ -65,13 +66,13 @@ func (s *supervisor) awaitCommand() quietExit {
 }
 
 // awaitGroup waits for what the command left running. If the command was cut
-// short, so are they: a shell's background jobs ignore Ctrl-C.
+// short, it stops those processes too, because a shell's background jobs ignore Ctrl-C.
 func (s *supervisor) awaitGroup(cutShort bool) {
 	defer s.explainPause("the command has ended; holding the lock for the processes that it left").Stop()
 	poll := time.NewTicker(groupPoll)
 	defer poll.Stop()
 	for stopping := false; s.job.running(); {
-		if !stopping && (cutShort || s.cancelled) {
+		if mustStop := cutShort || s.cancelled; mustStop && !stopping {
 			stopping = true
 			s.job.terminateRest()
 			defer time.AfterFunc(s.grace, s.job.kill).Stop()
@@ -126,8 +127,12 @@ func (s *supervisor) limitHold(ctx context.Context) bool {
 }
 
 // awaitLoss returns why the job must stop and how long it may take, or "" if ctx
-// ends first. It speaks up before a lease runs out, so that the job is dead by
-// the time that another can hold the lock.
+// ends first. It does not wait for a lease to run out:
+//
+//  1. Redis stops answering, so renewals fail.
+//  2. When only stopMargin is left of the lease, awaitLoss returns what is left as the grace.
+//  3. The job gets SIGTERM, and SIGKILL as the lease ends. So it is dead before another
+//     caller can get the lock.
 func (s *supervisor) awaitLoss(ctx context.Context, lock *weblocker.Lock) (why string, grace time.Duration) {
 	for {
 		select {

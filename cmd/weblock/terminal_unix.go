@@ -28,7 +28,7 @@ type terminal struct {
 	signals chan os.Signal
 	done    chan struct{}
 
-	mu        sync.Mutex  // guards the rest, and orders changes of the foreground
+	mu        sync.Mutex  // guards the fields below, and orders changes of the foreground
 	job       int         // its process group, or 0 if it did not start
 	lent      *term.State // the modes from before the loan, or nil if there is none
 	wanted    bool        // the job is stopped until it has the terminal
@@ -54,8 +54,8 @@ func (t *terminal) attributes() *syscall.SysProcAttr {
 }
 
 func (t *terminal) start(job int) {
-	// From the background we must be able to log and to take the terminal back.
-	// Any sooner, and the job would inherit this.
+	// SIGTTOU would stop us when we log, or take the terminal back, from the background.
+	// It is ignored only once the job has started, so that the job does not inherit that.
 	signal.Ignore(syscall.SIGTTOU)
 	if t.job = job; job != 0 {
 		go t.serve() // until close
@@ -88,8 +88,9 @@ func (t *terminal) handle(sig os.Signal) {
 			_ = syscall.Kill(0, syscall.SIGCONT)
 		}
 	case syscall.SIGTSTP:
-		// The rest of a pipeline has stopped, and its shell waits for us to stop
-		// too. A script that runs us is left stopped, as its shell believes it is.
+		// Ctrl-Z has stopped the other members of our process group. If they are a pipeline,
+		// the shell waits for us to stop too, which we never do, so continue them. If our
+		// parent is one of them, it is a script that its shell has seen stop: leave it stopped.
 		if parent, _ := unix.Getpgid(os.Getppid()); parent != t.own && t.foreground() == t.own {
 			_ = syscall.Kill(0, syscall.SIGCONT)
 		}
@@ -98,8 +99,9 @@ func (t *terminal) handle(sig os.Signal) {
 }
 
 func (t *terminal) commandStopped(sig syscall.Signal) {
+	needsTerminal := sig == syscall.SIGTTIN || sig == syscall.SIGTTOU
 	switch lent := t.foreground() == t.job; {
-	case !lent && (sig == syscall.SIGTTIN || sig == syscall.SIGTTOU):
+	case !lent && needsTerminal:
 		t.mu.Lock()
 		t.wanted = true
 		t.mu.Unlock()
@@ -117,7 +119,7 @@ func (t *terminal) refuseToSuspend() {
 }
 
 // commandEnded takes the terminal back. If the command was killed it also
-// undoes the command's modes, and reports whether a key may have been the cause.
+// undoes the command's modes, and reports whether a keystroke such as Ctrl-C may have killed it.
 func (t *terminal) commandEnded(killed bool) (typed bool) {
 	t.mu.Lock()
 	modes, signalled := t.lent, t.signalled
@@ -153,7 +155,8 @@ func (t *terminal) reclaim() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	group := t.foreground()
-	if t.lent == nil || group != t.job && group > 1 && groupExists(group) {
+	takenByOther := group != t.job && group > 1 && groupExists(group)
+	if t.lent == nil || takenByOther {
 		return false
 	}
 	t.lent = nil

@@ -106,7 +106,7 @@ func ttlText(ttl time.Duration) string {
 	return durationText(ttl)
 }
 
-// ago is negative if the holder's clock is ahead of ours.
+// ago gives a negative time if the holder's clock is ahead of ours.
 func ago(t time.Time) string { return durationText(time.Since(t)) + " ago" }
 
 func durationText(d time.Duration) string {

@@ -162,7 +162,7 @@ func TestAReleaseSaysWhatItDoes(t *testing.T) {
 	release("read", "next waiter starts at once", "Released project:read.")
 	scene.Equal(t, "the writer was served", <-writer != nil, true)
 
-	release("pool", "its place", "project:pool is still held by 1 other holder")
+	release("pool", "its permit", "project:pool is still held by 1 other holder")
 	release("cron", "may run again", "Released project:cron.")
 	release("foreign", "is not told", "Released project:foreign.")
 }
@@ -177,13 +177,13 @@ func TestAReleaseFarDownTheListWhileRedisHangs(t *testing.T) {
 	}
 
 	p.Click(rowsOf("60") + " .release")
-	place := topOf(p, rowsOf("59"))
+	top := topOf(p, rowsOf("59"))
 	redistest.Must(t, in.client.Del(t.Context(), "lock:web:project:60").Err())
 	p.Click("#release")
 	p.AwaitText("#outcome", "nothing was released")
 	failure := colour()
 	p.WaitFor("!" + query(rowsOf("60")))
-	scene.Equal(t, "the place after a refusal", topOf(p, rowsOf("59")), place)
+	scene.Equal(t, "the scroll position after a refusal", topOf(p, rowsOf("59")), top)
 
 	p.Click(rowsOf("61") + " .release")
 	in.link.Hang()
@@ -200,7 +200,7 @@ func TestAReleaseFarDownTheListWhileRedisHangs(t *testing.T) {
 	scene.Equal(t, "success looks like failure", colour() == failure, false)
 	scene.Equal(t, "success is on screen", p.OnScreen("#outcome"), true)
 	p.AwaitText("#range", "of 86")
-	scene.Equal(t, "the place after a release", topOf(p, rowsOf("59")), place)
+	scene.Equal(t, "the scroll position after a release", topOf(p, rowsOf("59")), top)
 	p.Screenshot("admin-released")
 
 	p.Click(rowsOf("62") + " .release")
