@@ -31,7 +31,7 @@ type driver struct {
 type effectTarget interface {
 	// apply carries out an effect. It runs under the driver's mutex, so it must not block or use the driver.
 	apply(effect *locktable.Effect, now wire.Time)
-	// wake wakes the caller's goroutine, after an Admit.
+	// wake wakes the caller's goroutine. It follows an Admit, a Refuse or a Finish, outside the mutex.
 	wake()
 }
 
@@ -52,7 +52,7 @@ func (d *driver) step(in locktable.Input) {
 // change places. That is why a holder is always cancelled before its successor starts. Requests
 // are sent afterwards, since a store may answer before Send returns.
 func (d *driver) stepAndUnlock(in locktable.Input) {
-	requests, admitted := make([]*wire.Request, 0, 4), make([]effectTarget, 0, 2)
+	requests, admitted, ended := make([]*wire.Request, 0, 4), make([]effectTarget, 0, 2), make([]effectTarget, 0, 2)
 	now := d.clock.now()
 	d.table.Step(now, in, &d.effects)
 	for i := range d.effects {
@@ -66,8 +66,11 @@ func (d *driver) stepAndUnlock(in locktable.Input) {
 			delete(d.extensions, effect.ExtendID)
 		default:
 			target := effect.Waiter.Call().Caller.(effectTarget)
-			if target.apply(effect, now); effect.Kind == locktable.Admit {
+			switch target.apply(effect, now); effect.Kind {
+			case locktable.Admit:
 				admitted = append(admitted, target)
+			case locktable.Refuse, locktable.Finish:
+				ended = append(ended, target)
 			}
 		}
 	}
@@ -82,6 +85,9 @@ func (d *driver) stepAndUnlock(in locktable.Input) {
 		d.store.SendAll(slices.Clone(requests)) // a copy, so that the usual one request stays off the heap
 	} else if len(requests) == 1 {
 		d.store.Send(requests[0])
+	}
+	for _, caller := range ended {
+		caller.wake()
 	}
 	// Wake the new holders last. Go first runs the goroutine that was woken last, and a lock is unused until its holder runs.
 	for _, holder := range admitted {

@@ -150,18 +150,22 @@ func (h *hold) apply(effect *locktable.Effect, now wire.Time) {
 			h.recordLocked(EventReleased, nil, record.Ended)
 		}
 	case locktable.Finish:
-		switch {
-		case record.Loss != locktable.OK: // that has been reported already
-		case effect.Reason == locktable.OK || effect.Reason == locktable.Unavailable:
-			h.recordLocked(EventReleased, h.releaseError(effect), record.Ended)
-		default:
-			h.loseLocked(effect.Reason, record.Ended)
-		}
 		if h.stage == departed {
+			h.reportFinishLocked(effect)
 			h.request.core.backgroundReleases.Add(-1)
+		} else {
+			h.mailbox.put(effect) // the caller reports it, which keeps that work out of the driver's mutex
 		}
-		h.mailbox.put(effect)
-		h.mailbox.wake()
+	}
+}
+
+func (h *hold) reportFinishLocked(finish *locktable.Effect) {
+	switch record := h.waiter.Hold(); {
+	case record.Loss != locktable.OK: // that has been reported already
+	case finish.Reason == locktable.OK || finish.Reason == locktable.Unavailable:
+		h.recordLocked(EventReleased, h.releaseError(finish), record.Ended)
+	default:
+		h.loseLocked(finish.Reason, record.Ended)
 	}
 }
 
@@ -227,6 +231,9 @@ func (h *hold) release() error {
 		return nil
 	}
 	result := h.mailbox.await()
+	h.mu.Lock()
+	h.reportFinishLocked(&result)
+	h.mu.Unlock()
 	return h.releaseError(&result)
 }
 

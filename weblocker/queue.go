@@ -154,11 +154,10 @@ func (w *wait) apply(effect *locktable.Effect, now wire.Time) {
 	}
 	switch effect.Kind {
 	case locktable.Admit:
-		w.mailbox.put(effect) // the driver wakes the caller
+		w.mailbox.put(effect)
 	case locktable.Refuse:
 		w.hold.apply(effect, now)
 		w.mailbox.put(effect)
-		w.wake()
 	case locktable.Joined, locktable.Attempted:
 		r.events.record(w.waitEvent(effect, now), now)
 		w.wakeForEvents()
