@@ -25,13 +25,12 @@ var (
 
 // A hold is one lease, and the Locks that rest on it: the root, which won it, and those that re-entered.
 type hold struct {
-	request *request
-	waiter  *locktable.Waiter
-	mailbox *mailbox
-	count   uint64 // in its value
-	root    Lock
-	// earlierEvents are those of a reservation's attempt, to be reported before EventAcquired.
-	earlierEvents []timedEvent
+	request     *request
+	waiter      *locktable.Waiter
+	mailbox     *mailbox
+	count       uint64 // in its value
+	root        Lock
+	reservation *reservation // that won the lease, or nil if a wait did
 
 	mu          sync.Mutex // guards these, and the fields of its Locks that say so
 	stage       holdStage
@@ -99,7 +98,9 @@ func (h *hold) reportAcquired() bool {
 		return false
 	}
 	h.stage = starting
-	r.events.recordAll(h.earlierEvents)
+	if h.reservation != nil {
+		r.events.recordAll(h.reservation.events)
+	}
 	admitted := h.waiter.Hold().Admitted
 	h.recordLocked(EventAcquired, nil, admitted)
 	if r.contended {

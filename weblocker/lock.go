@@ -37,8 +37,8 @@ func (k *Lock) init(h *hold, r *request, joined *Lock) {
 	}
 	k.hold, k.joined, k.users = h, joined, 1
 	k.scope = scope{Context: parent, lock: k, outer: r.outer}
-	if r.insideLock != nil {
-		k.scope.Context, k.scope.outer = r.insideLock.ctx, r.insideLock
+	if rs := h.reservation; rs != nil && joined == nil {
+		k.scope.Context, k.scope.outer = rs.previous.ctx, rs.previous
 	}
 	k.ctx, k.cancel = context.WithCancelCause(&k.scope)
 	if detached || joined != nil {

@@ -29,7 +29,6 @@ type request struct {
 	key      Key
 	name     string // of the key in the store
 	options  *lockOptions
-	usage    locktable.Usage
 	parent   *locktable.MultiKeyCall // nil unless the request is for one of several keys
 	resumes  *string                 // the hold token that it was given, or nil if it queues
 	site     callsite.Site
@@ -38,7 +37,6 @@ type request struct {
 
 	outer     *Lock   // the innermost lock of ctx, or nil
 	enclosing []*hold // the live holds of ctx at the start; only for a lock that outlives ctx or joins another
-	recursive bool    // ctx itself holds this lock
 
 	// These are for its next wait.
 	value        string         // what stands for it in the store
@@ -46,13 +44,12 @@ type request struct {
 	attempts     int            // of its earlier waits
 	reservations []*reservation // for later keys, to join the table with it
 
-	// insideLock is set when a reservation is confirmed. Its lock's context derives from
-	// this lock's, on the key before, which did not exist when ctx was chosen.
-	insideLock *Lock
+	events   reporter
+	deadlock atomic.Pointer[Deadlock] // the one that it was last found in, while it waits
 
-	events    reporter
-	contended bool                     // it has found the lock taken
-	deadlock  atomic.Pointer[Deadlock] // the one that it was last found in, while it waits
+	usage     locktable.Usage
+	recursive bool // ctx itself holds this lock
+	contended bool // it has found the lock taken
 }
 
 func newRequest(ctx context.Context, c *core, key Key, usage locktable.Usage, site callsite.Site, o *lockOptions) *request {

@@ -14,6 +14,10 @@ import (
 type reservation struct {
 	wait
 	options locktable.Options // the request's, but with no wait
+	events  []timedEvent      // of its attempt, kept back until it is confirmed
+	// previous is the lock on the key before, once it is confirmed. Its own lock's context
+	// derives from that one's, which did not exist when the request was made.
+	previous *Lock
 }
 
 func newReservation(r *request) *reservation {
@@ -21,7 +25,7 @@ func newReservation(r *request) *reservation {
 	rs.options.MaxWait = 0
 	r.newValue()
 	call := rs.init(r)
-	call.Caller, call.Options = rs, &rs.options
+	call.Caller, call.Options, rs.hold.reservation = rs, &rs.options, rs
 	if limit := call.Since.Add(r.core.options.commandTimeout); r.options.noWait() || limit < call.Deadline {
 		call.Deadline = limit
 	}
@@ -32,7 +36,7 @@ func newReservation(r *request) *reservation {
 // apply implements effectTarget. It keeps the events back, for confirm to report.
 func (rs *reservation) apply(effect *locktable.Effect, now wire.Time) {
 	if effect.Kind == locktable.Joined || effect.Kind == locktable.Attempted {
-		rs.hold.earlierEvents = append(rs.hold.earlierEvents, timedEvent{rs.waitEvent(effect, now), now})
+		rs.events = append(rs.events, timedEvent{rs.waitEvent(effect, now), now})
 		return
 	}
 	rs.wait.apply(effect, now)
@@ -51,10 +55,10 @@ func (rs *reservation) confirm(previous *Lock) (*Lock, error) {
 	r.initEvents()
 	r.events.startSerial(r.count)
 	if !won {
-		r.events.recordAll(rs.hold.earlierEvents)
+		r.events.recordAll(rs.events)
 		return nil, r.refuse(r.reasonForRefusal(&result), &result)
 	}
-	r.insideLock = previous
+	rs.previous = previous
 	return rs.hold.begin(), nil
 }
 
