@@ -2,8 +2,6 @@ package weblocker
 
 import (
 	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -43,6 +41,5 @@ func parseHoldToken(text string) holdToken {
 }
 
 func (t holdToken) digest() string {
-	sum := sha256.Sum256([]byte(*t.text))
-	return hex.EncodeToString(sum[:wire.DigestLen/2])
+	return wire.Digest(*t.text)
 }

@@ -48,7 +48,7 @@ func (in *invocation) readWords(flags *pflag.FlagSet) (err error) {
 	case in.help || in.version:
 		return nil
 	case in.command == nil:
-		return usageError("name a command: list, show, release, run or doctor; see weblock --help")
+		return usageError("name a command: list, show, release, run, acquire, finish or doctor; see weblock --help")
 	}
 	if in.command.takesArgv {
 		if words, in.argv = splitArgv(words, flags.ArgsLenAtDash()); len(in.argv) == 0 {
@@ -57,6 +57,9 @@ func (in *invocation) readWords(flags *pflag.FlagSet) (err error) {
 	}
 	if err := in.command.checkFlags(flags); err != nil {
 		return err
+	}
+	if in.busyExitCode < 0 || in.busyExitCode > 255 {
+		return usageError("--busy-exit-code must be from 0 to 255")
 	}
 	if err := in.readKey(words[1:]); err != nil || !in.quoted {
 		return err

@@ -68,6 +68,13 @@ func TestBadUsage(t *testing.T) {
 		"--grace is negative":     {"run", "doc", "1", "--grace=-1s", "--", binary},
 		"--max-hold must be":      {"run", "doc", "1", "--max-hold=0", "--", binary},
 		"--meta takes NAME=TEXT":  {"run", "doc", "1", "--meta", "x", "--", binary},
+		"acquire needs --for":     {"acquire", "doc", "1"},
+		"--for must be from":      {"acquire", "doc", "1", "--for=0"},
+		"--for takes a time":      {"acquire", "doc", "1", "--for=30"},
+		"a quorum has none":       {"acquire", "doc", "1", "--for=1h", "--redis", c.urls, "--redis", c.urls + "/1", "--redis", c.urls + "/2"},
+		"leave out --shared":      {"run", "doc", "1", "--lend", "--shared", "--", binary},
+		"give --min-hold there":   {"run", "doc", "1", "--resume", "--min-hold=1h", "--", binary},
+		"from 0 to 255":           {"run", "doc", "1", "--busy-exit-code=256", "--", binary},
 		"both shared and limited": {"run", "doc", "1", "--shared", "--limit", "2", "--", binary},
 	} {
 		if out := c.run(exitUsage, args...).says(want).stdout.String(); out != "" {

@@ -47,7 +47,11 @@ Exit status: 0 if it freed a holder, 1 if it freed none, 69 if Redis failed.`,
 	},
 	{
 		name: "run", forms: []string{"NAMESPACE ID -- COMMAND [ARG...]"}, minArgs: 2, maxArgs: 2, takesArgv: true,
-		flags: []string{"wait", "ttl", "min-hold", "max-hold", "grace", "shared", "limit", "replica-acks", "meta", "quoted"}, run: (*app).run,
+		flags: []string{
+			"wait", "ttl", "min-hold", "max-hold", "grace", "shared", "limit", "resume", "lend",
+			"replica-acks", "meta", "busy-exit-code", "quoted",
+		},
+		run:     (*app).run,
 		summary: "run a command under a lock",
 		details: `Waits for the lock, runs the command, and renews the lock until the command's
 whole process group has ended. Signals are passed on. If the lock is lost or is
@@ -55,12 +59,30 @@ about to run out, or --max-hold has passed, the group gets SIGTERM and then SIGK
 
 The command finds a fencing token in WEBLOCK_FENCE, except on a quorum.
 
+With --resume the command runs inside the hold whose token is in WEBLOCK_TOKEN, and
+any parking stays as it is. The token comes from acquire, or from an enclosing run --lend.
+
 Exit status: the command's own, or
-  75     busy: the command did not run
+  75     busy: the command did not run; --busy-exit-code replaces it
+  77     with --resume, the token is wrong or its hold has ended: the command did not run
   69     Redis is unavailable: the command did not run
   76     lost: the command ran, but was stopped or not protected to its end
   126    the command could not start; 127 if it was not found
   128+N  signal N ended the command or the wait`,
+	},
+	{
+		name: "acquire", forms: []string{"NAMESPACE ID --for TIME"}, minArgs: 2, maxArgs: 2,
+		flags: []string{"for", "wait", "min-hold", "replica-acks", "meta", "busy-exit-code", "quoted"}, run: (*app).acquire,
+		summary: "take a lock for later steps, and print its token",
+		details: `Waits for the lock, parks it for TIME, and prints its hold token and nothing else.
+No process stays behind. The token is a secret, and later steps read it from WEBLOCK_TOKEN:
+
+  WEBLOCK_TOKEN=$(weblock acquire deploy prod --for 30m) || exit
+  export WEBLOCK_TOKEN
+  weblock run --resume deploy prod -- ./migrate.sh
+  weblock finish deploy prod
+
+Exit status: 0 if the lock is parked, 75 if it was busy, 69 if Redis failed.`,
 	},
 	{
 		name: "doctor", forms: []string{""}, flags: []string{"json"}, run: (*app).doctor,

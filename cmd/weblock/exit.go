@@ -11,7 +11,7 @@ import (
 	"github.com/weblock/weblock/weblocker"
 )
 
-// The codes from 64 to 76 are in the range of sysexits.h, which few commands
+// The codes from 64 to 77 are in the range of sysexits.h, which few commands
 // use for themselves. Those from 126 are the shell's.
 const (
 	exitFailure     = 1
@@ -19,6 +19,7 @@ const (
 	exitUnavailable = 69
 	exitBusy        = 75
 	exitLost        = 76
+	exitHoldEnded   = 77
 	exitCannotRun   = 126
 	exitNotFound    = 127
 	exitSignalBase  = 128
@@ -67,7 +68,7 @@ func (by bySignal) Error() string { return "signal: " + by.signal.String() }
 func (by bySignal) code() int     { return exitSignalBase + int(by.signal) }
 func (bySignal) quiet()           {}
 
-func exitCode(err error) int {
+func (o *options) exitCode(err error) int {
 	if c, ok := backport.AsType[coded](err); ok {
 		return c.code()
 	}
@@ -77,7 +78,7 @@ func exitCode(err error) int {
 	case errors.Is(err, weblocker.ErrLockLost):
 		return exitLost
 	case errors.Is(err, weblocker.ErrTimeout), errors.Is(err, weblocker.ErrLocked):
-		return exitBusy
+		return o.busyExitCode
 	case errors.Is(err, redisurl.ErrMisnamed):
 		return exitUsage
 	case errors.Is(err, weblocker.ErrUnavailable):

@@ -28,6 +28,10 @@ type options struct {
 	shared              bool
 	limit, replicaAcks  int
 	meta                []string
+	busyExitCode        int
+
+	parkFor      time.Duration
+	resume, lend bool
 }
 
 // commonFlags go with every command.
@@ -66,6 +70,11 @@ func newFlags(o *options) *pflag.FlagSet {
 	f.IntVar(&o.limit, "limit", 0, "let up to `N` holders in at once")
 	f.IntVar(&o.replicaAcks, "replica-acks", 0, "count the lock as held only once `N` replicas have it")
 	f.StringArrayVar(&o.meta, "meta", nil, "show `NAME=TEXT` to whoever inspects the lock; may be repeated")
+	f.IntVar(&o.busyExitCode, "busy-exit-code", exitBusy, "exit with `N` if the lock is busy")
+
+	f.DurationVar(&o.parkFor, "for", 0, "the `TIME` after which the lock frees itself, unless it is finished sooner")
+	f.BoolVar(&o.resume, "resume", false, "join the hold whose token is in "+tokenVariable+", instead of queueing")
+	f.BoolVar(&o.lend, "lend", false, "give the command the hold token, in "+tokenVariable)
 	return f
 }
 

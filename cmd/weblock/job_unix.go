@@ -18,6 +18,8 @@ var (
 	forwardedSignals = slices.Concat(endingSignals, []os.Signal{syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM})
 )
 
+const leftoverAdvice = "send weblock SIGTERM to stop it, or start it with setsid if it should outlive the lock"
+
 // A job is a command and its descendants, in a process group of their own.
 type job struct {
 	group    int

@@ -14,6 +14,8 @@ var (
 	forwardedSignals = endingSignals
 )
 
+const leftoverAdvice = "press Ctrl-C to stop it, or start it outside weblock run if it should outlive the lock"
+
 // A job is a command and its descendants, in a job object. Windows ends them if
 // this process dies.
 type job struct {

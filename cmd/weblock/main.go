@@ -17,6 +17,8 @@
 //     lease can end, and keeps the lock until the whole job has ended (supervise.go). On
 //     Unix the job borrows the terminal (terminal_unix.go), and a guard process kills the
 //     job if weblock itself is killed (guard_unix.go).
+//   - acquire, run --resume and finish carry one hold across several processes, by its hold
+//     token (holdtoken.go). A caller that is about to wait for its own hold is warned (nested.go).
 package main
 
 import (
@@ -77,7 +79,7 @@ func (a *app) exit(err error) {
 	if _, quiet := backport.AsType[quietExit](err); err != nil && !quiet {
 		a.log.Error(err.Error())
 	}
-	os.Exit(exitCode(err))
+	os.Exit(a.exitCode(err))
 }
 
 func version() string {

@@ -49,11 +49,14 @@ func TestMain(m *testing.M) {
 // A cli runs the real program against the servers of one test.
 type cli struct {
 	*testing.T
-	urls string // its REDIS_URL, whatever the test's own environment has
-	dir  string // its working directory
+	urls  string // its REDIS_URL, whatever the test's own environment has
+	dir   string // its working directory
+	token string // its WEBLOCK_TOKEN
 }
 
-func newCLI(t *testing.T, urls ...string) cli { return cli{t, strings.Join(urls, " "), t.TempDir()} }
+func newCLI(t *testing.T, urls ...string) cli {
+	return cli{T: t, urls: strings.Join(urls, " "), dir: t.TempDir()}
+}
 
 // onServer starts a parallel test that has a server of its own.
 func onServer(t *testing.T, args ...string) (cli, *redistest.Server) {
@@ -62,12 +65,12 @@ func onServer(t *testing.T, args ...string) (cli, *redistest.Server) {
 	return newCLI(t, "redis://"+server.Addr), server
 }
 
-func (c cli) at(urls ...string) cli { return cli{c.T, strings.Join(urls, " "), c.dir} }
+func (c cli) at(urls ...string) cli { return cli{c.T, strings.Join(urls, " "), c.dir, c.token} }
 
 func (c cli) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
 	cmd.Dir, cmd.WaitDelay = c.dir, time.Second
-	cmd.Env = append(os.Environ(), "REDIS_URL="+c.urls, "WEBLOCK="+binary, "NO_COLOR=1")
+	cmd.Env = append(os.Environ(), "REDIS_URL="+c.urls, "WEBLOCK="+binary, "NO_COLOR=1", tokenVariable+"="+c.token)
 	return cmd
 }
 

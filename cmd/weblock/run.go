@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -25,7 +26,7 @@ const (
 func (a *app) run(ctx context.Context) error {
 	surviveBrokenPipe()
 	opts, err := a.lockOptions()
-	if err != nil {
+	if err = cmp.Or(err, a.checkRunFlags()); err != nil {
 		return err
 	}
 	// A command that is not there must not use up a turn, or a minimum hold.
@@ -49,14 +50,27 @@ func (a *app) run(ctx context.Context) error {
 		return err
 	}
 	if err == nil {
-		err = a.runHolding(lock, path, signals)
+		err = a.runHolding(ctx, lock, path, signals)
 	}
 	return a.releaseAfter(ctx, lock, err)
 }
 
+func (a *app) checkRunFlags() error {
+	switch {
+	case a.resume:
+		_, err := requireToken()
+		return cmp.Or(a.checkHoldTokenFlags("--resume"), err)
+	case a.lend:
+		return a.checkHoldTokenFlags("--lend")
+	}
+	return nil
+}
+
 func (a *app) lockOptions() ([]weblocker.LockOption, error) {
-	// Only the program's name: its arguments may hold secrets.
-	meta := map[string]string{"command": filepath.Base(a.argv[0])}
+	meta := make(map[string]string)
+	if len(a.argv) > 0 {
+		meta["command"] = filepath.Base(a.argv[0]) // only the program's name: its arguments may hold secrets
+	}
 	for _, pair := range a.meta {
 		name, text, ok := strings.Cut(pair, "=")
 		if !ok || name == "" {
@@ -97,7 +111,13 @@ func (a *app) renewalLimit() time.Duration {
 	return limit
 }
 
+// waitForLock queues for the lock, or with --resume joins its hold.
 func (a *app) waitForLock(ctx context.Context, b *backend, opts []weblocker.LockOption) (*weblocker.Lock, error) {
+	if a.resume {
+		lock, err := b.Resume(ctx, a.key.Namespace, a.key.ID, tokenFromEnvironment(), opts...)
+		return lock, a.explainHoldEnded(err)
+	}
+	a.warnOfOwnHold(ctx, b)
 	if !a.quorum() {
 		opts = append(opts, weblocker.WithFencing())
 	}
@@ -115,11 +135,19 @@ func (a *app) explainPause(message string) *time.Timer {
 	})
 }
 
-func (a *app) runHolding(lock *weblocker.Lock, path string, signals <-chan os.Signal) error {
+func (a *app) runHolding(ctx context.Context, lock *weblocker.Lock, path string, signals <-chan os.Signal) error {
+	env := environment(lock)
+	if a.lend {
+		token, err := lock.HoldToken(ctx)
+		if err != nil {
+			return fail(exitUnavailable, "the command did not run: the lock could not be lent: %w", err)
+		}
+		env = append(withoutVariable(env, tokenVariable), tokenVariable+"="+token)
+	}
 	if lock.Validity() <= a.stopMargin() {
 		return fail(exitUnavailable, "the command did not run: the lease ended too soon; try a longer --ttl")
 	}
-	j, err := startJob(path, a.argv, environment(lock), a.log)
+	j, err := startJob(path, a.argv, env, a.log)
 	if err != nil {
 		return startError(err)
 	}
@@ -130,11 +158,16 @@ func (a *app) runHolding(lock *weblocker.Lock, path string, signals <-chan os.Si
 // environment returns the command's environment. It drops the fencing token of an
 // enclosing run, which belongs to another lock.
 func environment(lock *weblocker.Lock) []string {
-	env := slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, fenceVariable+"=") })
+	env := withoutVariable(withoutVariable(os.Environ(), fenceVariable), enclosingVariable)
+	env = append(env, enclosingVariable+"="+strings.Join(append(enclosingDigests(), valueDigest(lock.Value())), " "))
 	if fence, ok := lock.Fence(); ok {
 		env = append(env, fenceVariable+"="+strconv.FormatInt(fence, 10))
 	}
 	return env
+}
+
+func withoutVariable(env []string, name string) []string {
+	return slices.DeleteFunc(env, func(pair string) bool { return strings.HasPrefix(pair, name+"=") })
 }
 
 func startError(err error) error {
@@ -148,7 +181,12 @@ func startError(err error) error {
 // releaseAfter releases the lock. It returns outcome, unless the command ran and the
 // lock was lost: that matters more than the command's own exit code.
 func (a *app) releaseAfter(ctx context.Context, lock *weblocker.Lock, outcome error) error {
-	err := lock.Release(ctx)
+	var err error
+	if a.resume {
+		_, err = lock.Park(ctx, 0) // Release would end the parking, which later steps need
+	} else {
+		err = lock.Release(ctx)
+	}
 	_, ran := backport.AsType[commandRan](outcome)
 	switch {
 	case errors.Is(err, weblocker.ErrLockLost) && ran:

@@ -157,7 +157,7 @@ func TestRunLeavesTheQueueOnASignal(t *testing.T) {
 func TestRunHoldsUntilItsGroupHasEnded(t *testing.T) {
 	c, _ := onServer(t)
 	const script = `exec 3<&0; (while kill -0 $$ 2>/dev/null; do sleep 0.01; done; echo orphan; read x <&3) & echo ready $! .; exit 5`
-	p := c.start(sh(script)...).says("orphan")
+	p := c.start(sh(script)...).says("orphan", "left a background process", "setsid")
 	if !c.show("doc", "1").Held || p.ended() {
 		t.Fatal("the lock was released under a grandchild")
 	}

@@ -14,6 +14,9 @@ const (
 	// groupPoll is how often to look for processes that outlive the command.
 	// They need not be our children, so no wait call reports their end.
 	groupPoll = 20 * time.Millisecond
+	// leftoverWarningDelay spares the warning for a process that is already ending, such as
+	// the tee of a shell's process substitution.
+	leftoverWarningDelay = 250 * time.Millisecond
 	// killTimeout is how long to wait for killed processes once the lock is gone.
 	killTimeout = 5 * time.Second
 )
@@ -68,7 +71,9 @@ func (s *supervisor) awaitCommand() quietExit {
 // awaitGroup waits for what the command left running. If the command was cut
 // short, it stops those processes too, because a shell's background jobs ignore Ctrl-C.
 func (s *supervisor) awaitGroup(cutShort bool) {
-	defer s.explainPause("the command has ended; holding the lock for the processes that it left").Stop()
+	if !cutShort {
+		defer time.AfterFunc(leftoverWarningDelay, s.warnOfLeftovers).Stop()
+	}
 	poll := time.NewTicker(groupPoll)
 	defer poll.Stop()
 	for stopping := false; s.job.running(); {
@@ -85,6 +90,11 @@ func (s *supervisor) awaitGroup(cutShort bool) {
 			return
 		}
 	}
+}
+
+// warnOfLeftovers logs even without a terminal, since a CI step that hangs in silence is the usual case.
+func (s *supervisor) warnOfLeftovers() {
+	s.log.Warn("the command has ended but left a background process, so " + keyText(s.key) + " stays held until that ends too; " + leftoverAdvice)
 }
 
 func (s *supervisor) forward(sig os.Signal) {

@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"strconv"
 	"time"
@@ -49,6 +51,18 @@ type Participant struct {
 
 // HoldValue returns value as it is stored once its hold has a hold token.
 func HoldValue(value, digest string) string { return value + holdField + digest }
+
+// WithoutHold returns a stored value as it was before its hold had a token, if it has one.
+func WithoutHold(stored string) string {
+	value, _, _ := ParseHold(stored)
+	return value
+}
+
+// Digest returns the digest of a hold token.
+func Digest(token string) string {
+	sum := sha256.Sum256([]byte(token))
+	return hex.EncodeToString(sum[:DigestLen/2])
+}
 
 // ParseHold is the inverse of HoldValue.
 func ParseHold(stored string) (value, digest string, ok bool) {
