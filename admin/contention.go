@@ -33,7 +33,7 @@ type hotKeyRow struct {
 
 func newHotKeyRows(tallies []hotkeys.Tally) []hotKeyRow {
 	rows := []hotKeyRow{}
-	for _, t := range tallies {
+	for _, t := range first(tallies, maxHotKeys) {
 		rows = append(rows, hotKeyRow{newKeyRow(weblocker.Key(t.Key)), t.Calls, t.Refused, t.Waited.Milliseconds()})
 	}
 	return rows
@@ -50,6 +50,20 @@ type linkRow struct {
 	PID      int    `json:"pid"`
 	CallSite string `json:"place"`
 	WaitsFor keyRow `json:"waits_for"`
+}
+
+// withAwaitedLocks returns these locks, followed by every lock that their holders wait for,
+// directly or through other locks. A deadlock of any of them blocks one of the given locks.
+func (ls *listing) withAwaitedLocks(locks []*lock) []*lock {
+	all, seen := slices.Clip(locks), make(map[*lock]bool)
+	for i := 0; i < len(all); i++ {
+		for _, key := range all[i].waitsFor {
+			if awaited := ls.byKey[key]; awaited != nil && !seen[awaited] {
+				all, seen[awaited] = append(all, awaited), true
+			}
+		}
+	}
+	return all
 }
 
 // newDeadlockRows lists each deadlock of these locks once. A lock is in one at most.

@@ -43,6 +43,16 @@ func TestDeadlock(t *testing.T) {
 	equal(t, "deadlocks", len(r.Deadlocks), 1)
 	contains(t, fmt.Sprint(r.Deadlocks[0]), "{project knot-a} third", "{project knot-b} here", "scene.go:")
 	equal(t, "deadlocks of other locks", len(read(t, f.page, "nothing-like-it").Deadlocks), 0)
+
+	// The holder of outer waits for inner, whose holder waits for the deadlock.
+	hold(t, f.there, "bystander")
+	for _, pair := range [][2]string{{"inner", "knot-a"}, {"outer", "inner"}} {
+		held := hold(t, f.there, pair[0])
+		go func() { _, _ = f.there.Acquire(held.Context(), "project", pair[1]) }()
+	}
+	r = f.await(t, "the deadlock that a lock waits behind", "project:outer", func(r listResponse) bool { return len(r.Deadlocks) == 1 })
+	equal(t, "locks", r.Matched, 1)
+	equal(t, "deadlocks of another lock of that process", len(read(t, f.page, "bystander").Deadlocks), 0)
 }
 
 func TestWaitersOfAllProcessesAreCounted(t *testing.T) {
@@ -105,4 +115,28 @@ func TestHotKeysOutlastTheirLocks(t *testing.T) {
 	}
 	hot := read(t, f.page, "").HotKeys
 	equal(t, "ranking", fmt.Sprint(len(hot), " ", hot[0].ID, hot[0].Refused, " ", hot[1].ID), `2 "hot\x00"30 warm`)
+}
+
+func TestTheFilterAppliesToHotKeys(t *testing.T) {
+	t.Parallel()
+	f := onOneServer(t)
+	for i := range maxHotKeys + 2 {
+		id := fmt.Sprint("key-", i)
+		lock := hold(t, f.here, id, weblocker.WithMeta(map[string]string{"job": fmt.Sprint("export", i)}))
+		for range maxHotKeys + 2 - i {
+			_, err := f.here.Acquire(t.Context(), "project", id, weblocker.WithMaxWait(time.Millisecond))
+			equal(t, "refused", err != nil, true)
+		}
+		if i != 3 {
+			redistest.Must(t, lock.Release(t.Context()))
+		}
+	}
+	equal(t, "with no filter", len(read(t, f.page, "").HotKeys), maxHotKeys)
+	for filter, want := range map[string]string{"KEY-11": "key-11", "job=export": "key-3", "nothing-like-it": ""} {
+		got := ""
+		for _, key := range read(t, f.page, filter).HotKeys {
+			got += key.ID
+		}
+		equal(t, filter, got, want)
+	}
 }

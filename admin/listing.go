@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -41,8 +42,8 @@ type listing struct {
 	locks    []*lock // longest first
 	byKey    map[weblocker.Key]*lock
 	totals   totals
-	atLeast  bool // the total of waiters is a minimum
-	hotKeys  []hotkeys.Tally
+	atLeast  bool            // the total of waiters is a minimum
+	hotKeys  []hotkeys.Tally // all that the locker tracks, so that a filter can reach past the top ten
 }
 
 // A lister reads Redis and this process, within limits.
@@ -77,7 +78,7 @@ func (lr *lister) list() *listing {
 
 	// The snapshot comes after the scan, because merge relies on its being the newer of the two.
 	queues := lr.locker.Snapshot()
-	ls.readAt, ls.hotKeys = time.Now(), peek.At(lr.locker).HotKeys(maxHotKeys)
+	ls.readAt, ls.hotKeys = time.Now(), peek.At(lr.locker).HotKeys(math.MaxInt)
 	for _, q := range queues {
 		ls.add(lr.merge(q, seen[q.Key], ls.readAt))
 	}

@@ -7,18 +7,20 @@ import (
 	"time"
 
 	"github.com/weblock/weblock/internal/contention/reports"
+	"github.com/weblock/weblock/internal/peek"
 	"github.com/weblock/weblock/weblocker"
 )
 
 // A lock is what this process and Redis know of one key, together.
 type lock struct {
 	local          weblocker.QueueInfo
-	readFromRedis  bool     // Redis replied when it was asked about this key
-	holders        []holder // longest first
-	waiters        []waiter // longest first; of another process, only its first
-	waiting        int      // in all processes
-	atLeast        bool     // more may be waiting
-	knownPositions int      // how many of the waiters have a certain position
+	readFromRedis  bool            // Redis replied when it was asked about this key
+	holders        []holder        // longest first
+	waiters        []waiter        // longest first; of another process, only its first
+	waiting        int             // in all processes
+	atLeast        bool            // more may be waiting
+	knownPositions int             // how many of the waiters have a certain position
+	waitsFor       []weblocker.Key // the locks that its holders wait for
 	deadlock       *weblocker.Deadlock
 
 	name       string        // namespace:id, as it is shown
@@ -27,10 +29,16 @@ type lock struct {
 }
 
 // A holder is a holder in any process. If it is not local it has no call site, and
-// its Held includes its wait unless it has a Since.
+// its Held may include its wait.
 type holder struct {
 	weblocker.LocalHolder
 	local bool
+}
+
+// exact reports whether Held is known to leave out the wait.
+func (h holder) exact() bool {
+	reported := !h.Since.IsZero() && !h.MayIncludeWait
+	return h.local || reported
 }
 
 type waiter struct {
@@ -66,7 +74,7 @@ func (lr *lister) merge(local weblocker.QueueInfo, remote storedLock, now time.T
 	}
 	l.index()
 	l.countWaiters(remote)
-	l.deadlock = remote.Deadlock
+	l.deadlock, l.waitsFor = remote.Deadlock, peek.WaitsFor(remote.LockInfo).([]weblocker.Key)
 	return l
 }
 
@@ -135,7 +143,7 @@ func (lr *lister) remoteHolder(h weblocker.Holder, now time.Time) holder {
 func (l *lock) index() {
 	slices.SortStableFunc(l.holders, func(a, b holder) int { return cmp.Compare(b.Held, a.Held) })
 	slices.SortStableFunc(l.waiters, func(a, b waiter) int { return cmp.Compare(b.Waited, a.Waited) })
-	words := []string{l.name, l.local.Key.Namespace + ":" + l.local.Key.ID}
+	words := []string{searchableKey(l.local.Key)}
 	for _, h := range l.holders {
 		l.longest = max(l.longest, h.Held)
 		words = append(words, searchable(h.Caller))
@@ -145,6 +153,11 @@ func (l *lock) index() {
 		words = append(words, searchable(w.Caller))
 	}
 	l.searchText = strings.ToLower(strings.Join(slices.Compact(words), "\n"))
+}
+
+// searchableKey returns a lock's name as the page shows it, and as plain text.
+func searchableKey(key weblocker.Key) string {
+	return key.Namespace + ":" + displayText(key.ID) + "\n" + key.Namespace + ":" + key.ID
 }
 
 // searchable returns a caller's text as the page shows it. If any of it had to be quoted,

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/weblock/weblock/internal/contention/hotkeys"
 	"github.com/weblock/weblock/weblocker"
 )
 
@@ -54,11 +55,31 @@ func (q query) filter(locks []*lock, named *lock) []*lock {
 		chosen = append(chosen, named)
 	}
 	for _, l := range locks {
-		lacks := func(word string) bool { return !strings.Contains(l.searchText, word) }
 		isNamed := named != nil && l.local.Key == named.local.Key
-		if !isNamed && !slices.ContainsFunc(q.words, lacks) {
+		if !isNamed && q.matches(l.searchText) {
 			chosen = append(chosen, l)
 		}
 	}
 	return chosen
+}
+
+// matches reports whether text, which is in lower case, has every word of the filter.
+func (q query) matches(text string) bool {
+	return !slices.ContainsFunc(q.words, func(word string) bool { return !strings.Contains(text, word) })
+}
+
+// filterHotKeys returns the hot keys whose names match, and those of the locks that match.
+// A hot key need not be held now, and then has only its name to go by.
+func (q query) filterHotKeys(tallies []hotkeys.Tally, matching []*lock) []hotkeys.Tally {
+	if len(q.words) == 0 {
+		return tallies
+	}
+	lockMatches := make(map[weblocker.Key]bool, len(matching))
+	for _, l := range matching {
+		lockMatches[l.local.Key] = true
+	}
+	return slices.DeleteFunc(slices.Clone(tallies), func(t hotkeys.Tally) bool {
+		key := weblocker.Key(t.Key)
+		return !lockMatches[key] && !q.matches(strings.ToLower(searchableKey(key)))
+	})
 }

@@ -30,7 +30,7 @@ type listResponse struct {
 	Locks    []lockRow `json:"locks"`
 
 	AtLeast   bool          `json:"waiters_at_least"`
-	Deadlocks []deadlockRow `json:"deadlocks"` // of the locks that match
+	Deadlocks []deadlockRow `json:"deadlocks"` // that the matching locks are in, or wait behind
 	HotKeys   []hotKeyRow   `json:"hot_keys"`
 }
 
@@ -89,7 +89,8 @@ func newListResponse(ls *listing, q query, named *lock, releasable bool) listRes
 	r := listResponse{
 		Time: ls.readAt.UTC(), Redis: ls.coverage, Notice: ls.notice, Totals: ls.totals,
 		Matched: len(chosen), Offset: q.offset, PageSize: pageSize, Locks: []lockRow{},
-		AtLeast: ls.atLeast || ls.coverage != complete, Deadlocks: newDeadlockRows(chosen), HotKeys: newHotKeyRows(ls.hotKeys),
+		AtLeast: ls.atLeast || ls.coverage != complete, Deadlocks: newDeadlockRows(ls.withAwaitedLocks(chosen)),
+		HotKeys: newHotKeyRows(q.filterHotKeys(ls.hotKeys, chosen)),
 	}
 	for _, l := range first(chosen[min(q.offset, len(chosen)):], pageSize) {
 		callers := fewCallers
@@ -131,7 +132,7 @@ func newHolderRow(h holder) holderRow {
 	row := holderRow{
 		callerRow: newCallerRow(h.Caller, h.local),
 		TTL:       h.TTL.Milliseconds(), Slow: h.Slow, Resting: h.Resting, Parked: h.Parked, CallSite: displayText(h.Place),
-		HeldExact: h.local || !h.Since.IsZero(),
+		HeldExact: h.exact(),
 	}
 	if !h.Asked.IsZero() {
 		row.Held = backport.New(h.Held.Milliseconds())

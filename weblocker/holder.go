@@ -55,6 +55,10 @@ type Holder struct {
 	// Since is when its hold began, to within half a second. Inspect and List set it,
 	// but not on a quorum, nor for a holder of release 1 or one that is resting.
 	Since time.Time
+	// MayIncludeWait means that Since is only the earliest time at which the hold can have
+	// begun. Redis keeps the end of a wait for 6 s after the holder's process last reported it,
+	// so an older holder that never waited looks the same as one that waited and then crashed.
+	MayIncludeWait bool
 	// SlowAfter is its [WithSlowThreshold]: [Forever] if that is off, and 0 if it is
 	// the default or not known.
 	SlowAfter time.Duration

@@ -43,6 +43,8 @@ type LockInfo struct {
 	AtLeast bool
 	// Deadlock is the one that a holder is in, or nil.
 	Deadlock *Deadlock
+
+	waitsFor []Key // the locks that its holders wait for
 }
 
 // Held reports whether anyone has the lock.
@@ -81,8 +83,12 @@ func (op *operator) inspect(ctx context.Context, t target, from wire.Source) (Lo
 	for i, entry := range state.Holders {
 		h := describeHolder(entry.Value)
 		h.TTL, h.Since, info.Mode = entry.Time, lock.Holders[i].Since, h.Mode
+		h.MayIncludeWait = lock.Holders[i].MayIncludeWait
 		h.Parked, h.Resting = entry.Parked, h.Resting || entry.InMinHold
 		info.Holders = append(info.Holders, h)
+		for _, wait := range lock.Holders[i].Waits {
+			info.waitsFor = append(info.waitsFor, Key{wait.Key.Namespace, wait.Key.ID})
+		}
 	}
 	for i, entry := range state.Waiters {
 		info.Waiters = append(info.Waiters, Waiter{Caller: describeHolder(entry.Value).Caller, Waited: entry.Time, Behind: lock.Behind(lock.Tickets[i])})

@@ -12,6 +12,7 @@ import (
 func init() {
 	peek.At = func(locker any) peek.Locker { return (*peeked)(locker.(*WebLocker)) }
 	peek.OnLoss = func(lock any, lost func(cause error)) { lock.(*Lock).setOnLoss(lost) }
+	peek.WaitsFor = func(info any) any { return info.(LockInfo).waitsFor }
 	peek.WithTLS = func(configure func(*tls.Config) error) any {
 		return option(func(s *lockerOptions) { s.configureTLS = configure })
 	}

@@ -28,5 +28,12 @@ function redraw(node, children) {
 function renderContention({deadlocks, hot_keys: hotKeys}) {
   redraw($("deadlocks"), deadlocks.map(deadlockBox));
   redraw($("hot-keys"), hotKeys.map(hotKeyRow));
-  $("hot").hidden = hotKeys.length === 0;
+  $("hot").hidden = $("to-hot").hidden = hotKeys.length === 0;
 }
+
+// Following the link would add a history entry, which redraws the table and scrolls back to the top.
+$("to-hot").onclick = event => {
+  event.preventDefault();
+  $("hot").scrollIntoView();
+  $("hot").focus({preventScroll: true});
+};

@@ -25,8 +25,9 @@ var commands = []*command{
 		name: "list", forms: []string{"[NAMESPACE]"}, maxArgs: 1, flags: []string{"json"}, run: (*app).list,
 		summary: "list the held locks",
 		details: `Lists every holder, the oldest lock first. ASKED is when the holder asked for the
-lock, by its own clock. HELD leaves out its wait. WAITING counts the callers in all
-processes, with a + if there may be more. Any deadlock follows the table.`,
+lock, by its own clock. HELD leaves out its wait, unless it starts with <=. WAITING
+counts the callers in all processes, with a + if there may be more.
+Any deadlock follows the table.`,
 	},
 	{
 		name: "show", forms: []string{"NAMESPACE ID"}, minArgs: 2, maxArgs: 2, flags: []string{"json", "quoted"}, run: (*app).show,

@@ -21,13 +21,17 @@ func slow(h weblocker.Holder) bool {
 }
 
 func heldText(h weblocker.Holder) string {
-	switch {
-	case h.Since.IsZero():
+	if h.Since.IsZero() {
 		return "-"
-	case slow(h):
-		return durationText(heldFor(h)) + " (slow)"
 	}
-	return durationText(heldFor(h))
+	text := durationText(heldFor(h))
+	if h.MayIncludeWait {
+		text = "<=" + text
+	}
+	if slow(h) {
+		text += " (slow)"
+	}
+	return text
 }
 
 func waitingText(lock weblocker.LockInfo) string {

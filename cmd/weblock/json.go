@@ -57,6 +57,8 @@ type holderJSON struct {
 	Parked  bool   `json:"parked,omitempty"`
 	Held    *int64 `json:"held_ms,omitempty"`
 	Slow    bool   `json:"slow,omitempty"`
+
+	HeldExact bool `json:"held_exact"` // if false, Held is absent or may include the wait
 }
 
 type waiterJSON struct {
@@ -110,7 +112,7 @@ func newKeyJSON(key weblocker.Key) keyJSON {
 func newHolderJSON(h weblocker.Holder) holderJSON {
 	j := holderJSON{callerJSON: newCallerJSON(h.Caller), TTL: h.TTL.Milliseconds(), Resting: h.Resting, Parked: h.Parked}
 	if !h.Since.IsZero() {
-		j.Held, j.Slow = backport.New(heldFor(h).Milliseconds()), slow(h)
+		j.Held, j.HeldExact, j.Slow = backport.New(heldFor(h).Milliseconds()), !h.MayIncludeWait, slow(h)
 	}
 	return j
 }

@@ -32,3 +32,7 @@ var WithTLS func(configure func(*tls.Config) error) any
 // comes before the next holder can start, under the locker's mutex, so lost must not block
 // or use the locker. Package weblocker sets it too.
 var OnLoss func(lock any, lost func(cause error))
+
+// WaitsFor takes a weblocker.LockInfo, and returns the []weblocker.Key of the locks that its
+// holders have reported waiting for. Package weblocker sets it too.
+var WaitsFor func(info any) any

@@ -22,6 +22,7 @@ type Holder struct {
 	wire.Signature // has only a Mode if the value is another client's
 	Value          string
 	Since          time.Time // when its hold began, or zero if that is not known
+	MayIncludeWait bool      // the hold began at Since or at any time after it
 	Location       string
 	Waits          []Wait
 	Written        int64 // which version of its locker's report this comes from
@@ -87,14 +88,26 @@ func parseAll(all []wire.Report) map[string]stored {
 }
 
 // describe fills in when h's hold began, and what it waits for.
+//
+// A holder that had to wait writes a report, so one with no report usually began when it
+// asked. But that is certain only for as long as a report would have lasted:
+//
+//  1. A caller asks, waits 15 s, gets the lock, and reports when its hold began.
+//  2. Its process crashes or freezes, and 6 s later the report expires.
+//  3. The store now looks as if the caller had got the lock at once.
 func (report *stored) describe(h *Holder, now time.Time) {
-	switch hold := report.byCount[h.Count]; {
+	hold := report.byCount[h.Count]
+	wasWaiting := report.First != 0 && h.Count >= report.First // when the report was written
+	overdue := report.version.Age > refresh+2*Interval         // its locker has stopped writing
+	switch {
 	case hold != nil:
 		h.Since, h.Location, h.Waits, h.Written = now.Add(time.Duration(hold.Began)), hold.Location, hold.Waits, report.version.Written
-	case report.First != 0 && h.Count >= report.First: // it was still waiting when the report was written
+	case wasWaiting && overdue:
+		h.Since, h.MayIncludeWait = now.Add(-report.version.Age), true
+	case wasWaiting: // it began too lately for its locker's next round
 		h.Since = now.Add(-min(report.version.Age, Interval))
-	default: // a holder that had to wait would have a report
-		h.Since = h.Asked
+	default:
+		h.Since, h.MayIncludeWait = h.Asked, now.Sub(h.Asked) >= wire.ReportTTL
 	}
 }
 

@@ -3,6 +3,7 @@ package reports
 import (
 	"fmt"
 	"reflect"
+	"strings"
 	"testing"
 	"time"
 
@@ -89,6 +90,31 @@ func TestKnownPositions(t *testing.T) {
 	} {
 		if got := KnownPositions(c.behind, c.waiting, c.minimum); got != c.want {
 			t.Errorf("%+v gave %d", c, got)
+		}
+	}
+}
+
+func TestTimeHeldIsExactOnlyWhereAWaitIsRuledOut(t *testing.T) {
+	const s = time.Second
+	now, id := time.UnixMilli(1_700_000_000_000), wire.MarkID(strings.Repeat("a", 24))
+	for name, c := range map[string]struct {
+		asked, reportAge, held time.Duration
+		report                 string
+		mayIncludeWait         bool
+	}{
+		"too young to have lost a report": {asked: 5 * s, held: 5 * s},
+		"its report may have expired":     {asked: 23 * s, held: 23 * s, mayIncludeWait: true},
+		"reported before it froze":        {asked: 23 * s, report: "q,0,0 h,1,3000,", reportAge: 5 * s, held: 8 * s},
+		"just granted":                    {asked: 23 * s, report: "q,1,1", reportAge: s, held: Interval},
+		"froze as it was granted":         {asked: 23 * s, report: "q,1,1", reportAge: 5 * s, held: 5 * s, mayIncludeWait: true},
+	} {
+		value, _ := wire.NewSigner("web-1", 7, id).Sign(now.Add(-c.asked), wire.Exclusive, nil, wire.DefaultSlow)
+		state := wire.State{Holders: []wire.Entry{{Value: value}}, HasReports: true}
+		if c.report != "" {
+			state.Reports = []wire.Report{{LockerID: id, Text: c.report, Age: c.reportAge}}
+		}
+		if h := Read(state, now).Holders[0]; now.Sub(h.Since) != c.held || h.MayIncludeWait != c.mayIncludeWait {
+			t.Errorf("%s: held for %v, and may include the wait: %v", name, now.Sub(h.Since), h.MayIncludeWait)
 		}
 	}
 }
