@@ -9,22 +9,22 @@ import (
 
 // A job is one planned call.
 type job struct {
-	slot int // of its locker
-	key  string
-	spec *locktable.Options
-	use  locktable.Usage
+	lockerIndex int // in world.lockers
+	key         string
+	opts        *locktable.Options
+	usage       locktable.Usage
 
-	startUp time.Duration // from Admit until its goroutine runs
-	pinned  time.Duration // how long a Pinned caller takes to get its other keys
-	work    time.Duration // for a Pinned caller, 0 means that it fails to get them
+	startUp       time.Duration // from Admit until its goroutine runs
+	otherKeysWait time.Duration // how long a MultiKey caller takes to get its other keys
+	work          time.Duration // for a MultiKey caller, 0 means that it fails to get them
 
-	patience time.Duration // when its context ends, or 0
-	vanishes bool          // that comes unannounced, and not as a deadline
-	flinch   time.Duration // if not 0, it vanishes this long after the work ahead of it ends
-	heeds    bool          // its work stops then
+	contextLasts   time.Duration // how long its context lasts, or 0 for ever
+	cancelsContext bool          // the context is cancelled then, and has no deadline
+	cancelDelay    time.Duration // if not 0, its context is cancelled this long after the work ahead of it ends
+	stopsWork      bool          // its work stops when its context ends
 
-	asks       bool // it calls Extend half way through the work
-	extend     time.Duration
+	extends    bool // it calls Extend half way through the work
+	extendTTL  time.Duration
 	renewUntil time.Duration // from the start of the work, or 0
 
 	then func(*caller) // runs when the call has returned
@@ -42,7 +42,7 @@ const (
 	returned
 )
 
-// A caller is a job under way. It does what weblocker's call does.
+// A caller is a job under way. It does what weblocker's request, wait and hold do.
 type caller struct {
 	*job
 	w      *world
@@ -54,21 +54,21 @@ type caller struct {
 	since  wire.Time
 
 	arrived, joined, won, began, ended time.Duration
-	gone                               bool // its context has ended
+	contextEnded                       bool
 	cutOff                             bool
-	questions                          int // that have not been answered
+	pendingExtends                     int // Extend inputs that have had no result yet
 	refusal                            locktable.Reason
-	witness
+	observation
 }
 
 func (c *caller) String() string { return shorten(c.value) }
 
-// plan has a call arrive in d.
+// plan schedules a call to arrive after d.
 func (w *world) plan(d time.Duration, j *job) {
 	w.open++
 	var arrive func()
 	arrive = func() {
-		if l := w.lockers[j.slot]; w.now < l.pausedUntil {
+		if l := w.lockers[j.lockerIndex]; w.now < l.pausedUntil {
 			w.after(l.pausedUntil-w.now+d%ms, nil, arrive)
 		} else {
 			w.arrive(j)
@@ -78,46 +78,46 @@ func (w *world) plan(d time.Duration, j *job) {
 }
 
 func (w *world) arrive(j *job) {
-	l := w.lockers[j.slot]
+	l := w.lockers[j.lockerIndex]
 	l.calls++
 	c := &caller{job: j, w: w, l: l, k: w.lock(j.key), arrived: w.now, since: l.clock()}
-	if j.patience > 0 {
-		w.medium.act(c, l.until(c.since.Add(j.patience)), c.loseInterest)
+	if j.contextLasts > 0 {
+		w.scheduler.act(c, l.until(c.since.Add(j.contextLasts)), c.endContext)
 	}
 	c.join()
 }
 
 func (c *caller) deadline() wire.Time {
-	if c.spec.MaxWait == 0 {
+	if c.opts.MaxWait == 0 {
 		return c.since.Add(c.w.config.CommandTimeout)
 	}
-	return c.since.Add(c.spec.MaxWait)
+	return c.since.Add(c.opts.MaxWait)
 }
 
 func (c *caller) join() {
-	value, count := c.l.signer.Sign(time.UnixMilli(c.arrived.Milliseconds()), c.spec.Mode, nil, wire.DefaultSlow)
-	if c.spec.Relay {
+	value, count := c.l.signer.Sign(time.UnixMilli(c.arrived.Milliseconds()), c.opts.Mode, nil, wire.DefaultSlow)
+	if c.opts.Relay {
 		value = wire.RelayValue(value, c.l.signer.CallID(count), 0)
 	}
 	call := locktable.Call{
-		Caller: c, Options: c.spec, Usage: c.use, Key: c.key, Namespace: "sim", Shard: c.key[:1], Value: value,
+		Caller: c, Options: c.opts, Usage: c.usage, Key: c.key, Namespace: "sim", Shard: c.key[:1], Value: value,
 		Since: c.since, Deadline: c.deadline(), ContextEnd: wire.Never,
 	}
-	if c.use == locktable.MultiKey {
+	if c.usage == locktable.MultiKey {
 		call.Parent = new(locktable.MultiKeyCall)
 	}
-	if c.patience > 0 && !c.vanishes {
-		call.ContextEnd = c.since.Add(c.patience)
+	if c.contextLasts > 0 && !c.cancelsContext {
+		call.ContextEnd = c.since.Add(c.contextLasts)
 	}
-	c.stage, c.value, c.joined, c.waiter, c.witness = waiting, value, c.w.now, locktable.NewWaiter(call), witness{}
+	c.stage, c.value, c.joined, c.waiter, c.observation = waiting, value, c.w.now, locktable.NewWaiter(call), observation{}
 	if c.w.traced {
 		c.w.logf("%v arrives: %v", c, c.job)
 	}
 	c.l.step(locktable.Join{Waiter: c.waiter})
 }
 
-// hear takes an effect of the table. It must not step the table itself.
-func (c *caller) hear(e *locktable.Effect) {
+// receive handles an effect of the table. It must not step the table itself.
+func (c *caller) receive(e *locktable.Effect) {
 	w := c.w
 	switch e.Kind {
 	case locktable.Joined:
@@ -125,23 +125,23 @@ func (c *caller) hear(e *locktable.Effect) {
 	case locktable.Admit:
 		w.watchAdmit(c)
 		c.stage, c.won = admitted, w.now
-		w.medium.act(c, c.startUp, c.begin)
+		w.scheduler.act(c, c.startUp, c.begin)
 	case locktable.Refuse:
 		w.watchRefusal(c, e)
 		c.refused(e.Reason)
 	case locktable.Revoke:
 		w.watchRevoke(c, e.Reason)
 	case locktable.ExtendResult:
-		w.watchAnswer(c, e)
+		w.watchExtendResult(c, e)
 	case locktable.Finish:
-		w.watchVerdict(c, e.Reason)
+		w.watchReleaseResult(c, e.Reason)
 		c.finish()
 	}
 }
 
 func (c *caller) refused(why locktable.Reason) {
-	if c.stage == leaving && !c.gone && c.spec.MaxWait > 0 && c.l.clock() < c.deadline() {
-		c.w.medium.act(c, 0, c.retry)
+	if c.stage == leaving && !c.contextEnded && c.opts.MaxWait > 0 && c.l.clock() < c.deadline() {
+		c.w.scheduler.act(c, 0, c.retry)
 		return
 	}
 	c.refusal = why
@@ -150,7 +150,7 @@ func (c *caller) refused(why locktable.Reason) {
 }
 
 func (c *caller) retry() {
-	if c.gone {
+	if c.contextEnded {
 		c.refused(locktable.Cancelled)
 	} else {
 		c.join()
@@ -166,12 +166,12 @@ func (c *caller) finish() {
 	}
 }
 
-func (c *caller) loseInterest() {
-	c.gone = true
+func (c *caller) endContext() {
+	c.contextEnded = true
 	switch {
 	case c.stage == waiting || c.stage == admitted:
 		c.leave()
-	case c.stage == working && c.heeds && c.use != locktable.Detached:
+	case c.stage == working && c.stopsWork && c.usage != locktable.Detached:
 		c.release()
 	}
 }
@@ -184,7 +184,7 @@ func (c *caller) leave() {
 
 // acquired is when the hold began, and so what a minimum hold counts from.
 func (c *caller) acquired() time.Duration {
-	if c.use == locktable.MultiKey {
+	if c.usage == locktable.MultiKey {
 		return c.began
 	}
 	return c.won
@@ -197,18 +197,18 @@ func (c *caller) begin() {
 	case c.stage != admitted:
 	case c.validity() == 0:
 		c.leave()
-	case c.use != locktable.MultiKey:
+	case c.usage != locktable.MultiKey:
 		c.stage = working
 		c.startWork()
 	default:
 		c.stage = working
-		// A simulated call has one key, so this stands for the rest of its group waiting.
+		// A simulated call has one key, so this stands for the wait for its other keys.
 		c.l.step(locktable.RenewUntil{Waiter: c.waiter, Until: wire.Never})
-		c.whileWorking(c.pinned, c.unpin)
+		c.whileWorking(c.otherKeysWait, c.endOtherKeysWait)
 	}
 }
 
-func (c *caller) unpin() {
+func (c *caller) endOtherKeysWait() {
 	if c.work == 0 {
 		c.release()
 		return
@@ -223,17 +223,17 @@ func (c *caller) startWork() {
 	if c.renewUntil > 0 {
 		c.l.step(locktable.RenewUntil{Waiter: c.waiter, Until: c.l.clock().Add(c.renewUntil)})
 	}
-	if c.asks {
+	if c.extends {
 		c.whileWorking(c.work/2, func() {
-			c.questions++
-			c.l.step(locktable.Extend{Waiter: c.waiter, TTL: c.extend, ID: 1})
+			c.pendingExtends++
+			c.l.step(locktable.Extend{Waiter: c.waiter, TTL: c.extendTTL, ID: 1})
 		})
 	}
 	c.whileWorking(c.work, c.release)
 }
 
 func (c *caller) whileWorking(d time.Duration, move func()) {
-	c.w.medium.act(c, d, func() {
+	c.w.scheduler.act(c, d, func() {
 		if c.stage == working {
 			move()
 		}
@@ -241,10 +241,10 @@ func (c *caller) whileWorking(d time.Duration, move func()) {
 }
 
 func (c *caller) release() {
-	c.stage, c.ended, c.cutOff = releasing, c.w.now, c.gone && c.use != locktable.Detached
+	c.stage, c.ended, c.cutOff = releasing, c.w.now, c.contextEnded && c.usage != locktable.Detached
 	c.w.watchRelease(c)
-	if next := c.k.waiters; len(next) > 0 && next[0].flinch > 0 {
-		c.w.medium.act(next[0], next[0].flinch, next[0].loseInterest)
+	if next := c.k.waiters; len(next) > 0 && next[0].cancelDelay > 0 {
+		c.w.scheduler.act(next[0], next[0].cancelDelay, next[0].endContext)
 	}
 	c.l.step(locktable.Release{Waiter: c.waiter, CutOff: c.cutOff})
 }

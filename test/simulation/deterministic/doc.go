@@ -2,8 +2,8 @@
 // and a faulty network on one goroutine and a virtual clock, so that a seed replays
 // exactly. docs/simulation.md says how to run them.
 //
-// One world serves three kinds of test. simulation_test.go deals it random plans,
+// One world serves three kinds of test. simulation_test.go gives it random plans,
 // search_test.go tries every order of a small case, and load_test.go counts the
-// requests of a large one. In all of them the same judge (safety_test.go,
-// order_test.go and verdict_test.go) watches every step.
+// requests of a large one. In all of them the same checker (checker_test.go) watches
+// every step. Its rules are in safety_test.go, order_test.go and results_test.go.
 package deterministic

@@ -8,12 +8,12 @@ import (
 	"github.com/weblock/weblock/internal/wire"
 )
 
-// longPause outlasts a ticket, and so a short lease, and a command timeout.
+// longPause outlasts a ticket, and so a provisional lease, and a command timeout.
 const longPause = 4 * time.Second
 
-// An explorer is the medium of a search. It holds back every request, outcome,
+// An explorer is the scheduler of a search. It holds back every request, outcome,
 // message and move of a caller, until the search picks it. Time stands still but
-// for an arrival, a pause, or a lull in which only timers are left.
+// for an arrival, a pause, or a stretch in which only timers are left.
 type explorer struct {
 	*world
 	toCome     []*job
@@ -36,7 +36,7 @@ type itemKind uint8
 
 const (
 	aRequest itemKind = iota
-	aCopy             // of a request, whose reply nobody hears
+	aCopy             // of a request, whose reply nobody receives
 	anOutcome
 	aMessage
 	aCallersMove
@@ -45,13 +45,13 @@ const (
 // A move is one way for the run to go on.
 type move struct {
 	id    uint64
-	actor int // a locker's slot, or one of those below
+	actor int // a locker's index, or one of those below
 	do    func()
 }
 
 const (
 	theStore = 3 + iota
-	theVoid  // where lost messages go
+	nowhere  // where lost messages go
 	everybody
 )
 
@@ -62,8 +62,8 @@ type past [everybody]uint64
 
 func (p past) after(m move) past {
 	switch m.actor {
-	case theVoid:
-		p[theVoid] += m.id
+	case nowhere:
+		p[nowhere] += m.id
 	case everybody:
 		all := mixHash(p.sum(), m.id)
 		for i := range p {
@@ -100,7 +100,7 @@ func (x *explorer) holdRequest(p *packet, resent bool) {
 	x.hold(item{kind: aRequest, packet: p, do: func() {
 		o := x.apply(p)
 		o.Resent = resent
-		x.hold(item{kind: anOutcome, at: p.from, packet: p, do: func() { p.from.hear(p, o) }})
+		x.hold(item{kind: anOutcome, at: p.from, packet: p, do: func() { p.from.receive(p, o) }})
 	}})
 }
 
@@ -141,8 +141,8 @@ func (x *explorer) moves() []move {
 	switch {
 	case len(x.toCome) > 0:
 		moves = append(moves, move{1, everybody, x.nextArrival})
-	case len(moves) == 0 && !x.quiet() && len(x.agenda.events) > 0:
-		return append(moves, move{2, everybody, x.lull})
+	case len(moves) == 0 && !x.quiet() && len(x.timeline.events) > 0:
+		return append(moves, move{2, everybody, x.waitForTimers})
 	}
 	if x.faultsLeft > 0 && len(x.pending) > 0 {
 		moves = append(moves, x.faults()...)
@@ -155,25 +155,25 @@ func (x *explorer) faults() (moves []move) {
 		moves = append(moves, move{id, actor, func() { x.faultsLeft--; x.fault(0); do() }})
 	}
 	for _, it := range x.pending {
-		variant := func(n uint64, actor int, do func()) { add(mixHash(it.id, n), actor, func() { x.take(it); do() }) }
+		addFault := func(n uint64, actor int, do func()) { add(mixHash(it.id, n), actor, func() { x.take(it); do() }) }
 		p := it.packet
-		fail := func() { p.from.hear(p, failure(p, wire.Unknown, wire.Transient)) }
+		fail := func() { p.from.receive(p, failure(p, wire.Unknown, wire.Transient)) }
 		switch it.kind {
 		case aRequest:
-			variant(1, x.actor(p.from), fail)
-			variant(2, x.actor(p.from), func() { fail(); x.holdCopy(p) })
-			variant(3, theStore, func() { x.noteCopy(p); it.do(); x.holdCopy(p) })
-			variant(4, theStore, func() { x.apply(p); x.holdRequest(p, true) })
+			addFault(1, x.actor(p.from), fail)
+			addFault(2, x.actor(p.from), func() { fail(); x.holdCopy(p) })
+			addFault(3, theStore, func() { x.recordCopy(p); it.do(); x.holdCopy(p) })
+			addFault(4, theStore, func() { x.apply(p); x.holdRequest(p, true) })
 		case anOutcome:
-			variant(1, x.actor(it.at), fail)
+			addFault(1, x.actor(it.at), fail)
 		case aMessage:
-			variant(1, theVoid, func() {})
-			variant(2, x.actor(it.at), func() { it.do(); x.hold(*it) })
+			addFault(1, nowhere, func() {})
+			addFault(2, x.actor(it.at), func() { it.do(); x.hold(*it) })
 		}
 	}
-	for slot, l := range x.lockers {
+	for lockerIndex, l := range x.lockers {
 		if l.calls > 0 {
-			add(uint64(10+slot), everybody, func() { x.pause(l) })
+			add(uint64(10+lockerIndex), everybody, func() { x.pause(l) })
 		}
 	}
 	if holders := x.store.Inspect(x.micros(), "a").Holders; len(holders) > 0 {
@@ -201,14 +201,14 @@ func (x *explorer) runTimers(until time.Duration, each func()) {
 		if each != nil {
 			each()
 		}
-		if len(x.agenda.events) == 0 || x.agenda.events[0].at > until || !x.advance() {
+		if len(x.timeline.events) == 0 || x.timeline.events[0].at > until || !x.advance() {
 			x.now = until
 			return
 		}
 	}
 }
 
-func (x *explorer) lull() {
+func (x *explorer) waitForTimers() {
 	x.advanceUntil(func() bool { return len(x.pending) > 0 || x.quiet() })
 }
 

@@ -14,11 +14,11 @@ import (
 
 func largeFleet(lockers int) *network {
 	s := defaults()
-	s.hasty = true
+	s.skipVerify = true
 	return fleet(s, lockers)
 }
 
-func patient(j *job) { j.spec.MaxWait = forever }
+func waitsForever(j *job) { j.opts.MaxWait = forever }
 
 func on(key string) option { return func(j *job) { j.key = key } }
 
@@ -33,7 +33,7 @@ func loop(t *testing.T, lockers, callers, rounds int, work time.Duration, option
 	var end time.Duration
 	n.onSend = func(p *packet) { tickets += len(p.request.Candidates) }
 	for i := range callers {
-		j, left := call(i%lockers, work, append(options, patient)...), rounds
+		j, left := call(i%lockers, work, append(options, waitsForever)...), rounds
 		j.then = func(*caller) {
 			if left, end = left-1, n.now; left > 0 {
 				n.plan(0, j)
@@ -54,11 +54,11 @@ func TestAHoldCostsNoMoreAsCallersAreAdded(t *testing.T) {
 		var last cost
 		for _, callers := range []int{100, 200, 1000} {
 			c := loop(t, 2, callers, 8, work, limitedTo(mode))
-			seats := callers
+			permits := callers
 			if mode != wire.Shared {
-				seats = min(callers, int(mode))
+				permits = min(callers, int(mode))
 			}
-			if allowed := float64(seats) / work.Seconds(); c.requests > 3 || c.tickets > 4 || c.perSecond < max(last.perSecond, 0.7*allowed) {
+			if allowed := float64(permits) / work.Seconds(); c.requests > 3 || c.tickets > 4 || c.perSecond < max(last.perSecond, 0.7*allowed) {
 				t.Errorf("limit %d, %d callers: %+v, where the work allows %.0f a second", mode, callers, c, allowed)
 			}
 			last = c
@@ -76,7 +76,7 @@ func TestAHoldCostsLittleMoreAsLockersAreAdded(t *testing.T) {
 	}
 }
 
-// The judge fails any key whose later waiter wins.
+// The checker fails any key whose later waiter wins.
 func TestManyWaitingKeysPollSlowlyAndKeepTheirOrder(t *testing.T) {
 	const keys, held, quietFrom, quietFor = 20_000, 25 * time.Second, 14 * time.Second, 10 * time.Second
 	n, polls := largeFleet(3), 0
@@ -88,8 +88,8 @@ func TestManyWaitingKeysPollSlowlyAndKeepTheirOrder(t *testing.T) {
 	for i := range keys {
 		key, at, first := on(fmt.Sprint("k", i)), time.Duration(i)*50*us, 1+i%2
 		n.plan(at, call(0, held, key))
-		n.plan(at+10*ms, call(first, ms, key, patient))
-		n.plan(at+20*ms, call(3-first, ms, key, patient))
+		n.plan(at+10*ms, call(first, ms, key, waitsForever))
+		n.plan(at+20*ms, call(3-first, ms, key, waitsForever))
 	}
 	n.mustPass(t)
 	if rate := polls / int(quietFor.Seconds()); rate > 2100 || rate == 0 || n.tally.acquisitions != 3*keys {
@@ -97,23 +97,23 @@ func TestManyWaitingKeysPollSlowlyAndKeepTheirOrder(t *testing.T) {
 	}
 }
 
-const rushSpan = 30 * time.Second
+const overloadSpan = 30 * time.Second
 
-// A rush is random arrivals for one key, from callers who stay for 2 s.
-type rush struct {
-	load     float64 // as a multiple of what the key can do
-	lockers  int
-	vanishes bool
-	varied   bool
+// An overloadCase is random arrivals for one key, from callers who stay for 2 s.
+type overloadCase struct {
+	load           float64 // as a multiple of what the key can do
+	lockers        int
+	cancelsContext bool
+	varied         bool
 }
 
 // run returns the calls that began their work, in that order.
-func (r rush) run(t *testing.T) (started []*caller, capacity float64) {
-	const span, work = rushSpan, 50 * ms
+func (r overloadCase) run(t *testing.T) (started []*caller, capacity float64) {
+	const span, work = overloadSpan, 50 * ms
 	n := largeFleet(r.lockers)
-	for at := ms; at < span; at += time.Duration(n.ExpFloat64() * float64(work+n.trip) / r.load) {
+	for at := ms; at < span; at += time.Duration(n.ExpFloat64() * float64(work+n.roundTrip) / r.load) {
 		j := call(n.IntN(r.lockers), work, leavingAfter(2*time.Second))
-		if j.vanishes = r.vanishes; r.varied {
+		if j.cancelsContext = r.cancelsContext; r.varied {
 			j.work = work/5 + n.upTo(work*8/5)
 		}
 		j.then = func(c *caller) {
@@ -124,26 +124,26 @@ func (r rush) run(t *testing.T) (started []*caller, capacity float64) {
 		n.plan(at, j)
 	}
 	n.mustPass(t)
-	return started, float64(span) / float64(work+n.trip)
+	return started, float64(span) / float64(work+n.roundTrip)
 }
 
-func rushes(loads ...float64) (all []rush) {
+func overloadCases(loads ...float64) (all []overloadCase) {
 	for _, load := range loads {
 		for i := range 8 {
-			all = append(all, rush{load: load, lockers: 1 + i&1*3, vanishes: i&2 != 0, varied: i&4 != 0})
+			all = append(all, overloadCase{load: load, lockers: 1 + i&1*3, cancelsContext: i&2 != 0, varied: i&4 != 0})
 		}
 	}
 	return all
 }
 
 func TestWorkCompletesUnderOverload(t *testing.T) {
-	for _, r := range rushes(1.2, 2, 10) {
+	for _, r := range overloadCases(1.2, 2, 10) {
 		started, capacity := r.run(t)
 		var completed, cutOff float64
 		for _, c := range started {
 			if c.cutOff {
 				cutOff++
-			} else if c.ended <= rushSpan {
+			} else if c.ended <= overloadSpan {
 				completed++
 			}
 		}
@@ -156,13 +156,13 @@ func TestWorkCompletesUnderOverload(t *testing.T) {
 }
 
 func TestOrderIsExactWithNoOverload(t *testing.T) {
-	for _, r := range rushes(0.8) {
+	for _, r := range overloadCases(0.8) {
 		started, capacity := r.run(t)
 		if float64(len(started)) < 0.7*capacity {
 			t.Errorf("%+v: only %d calls ran", r, len(started))
 		}
 		for i, c := range started[1:] {
-			if before := started[i]; c.cutOff || c.arrived < before.arrived && (c.l == before.l || before.arrived-c.arrived > c.w.trip) {
+			if before := started[i]; c.cutOff || c.arrived < before.arrived && (c.l == before.l || before.arrived-c.arrived > c.w.roundTrip) {
 				t.Errorf("%+v: %v, which came at %v, was cut off, or ran after %v, which came at %v", r, c, c.arrived, before, before.arrived)
 			}
 		}
@@ -206,17 +206,17 @@ func TestAnOutageLimitIsForOneShardAndEndsWithTheOutage(t *testing.T) {
 	for at := ms; at < ends+2*time.Second; at += every {
 		for _, shard := range "ab" {
 			j := call(0, ms, on(fmt.Sprintf("%c%d", shard, at/every)))
-			j.spec.OutageLimit, j.then = limit, check
+			j.opts.OutageLimit, j.then = limit, check
 			n.plan(at, j)
 		}
 	}
 	n.mustPass(t)
-	if wasted > 25*20 { // probes, and the sweeps of those who came before the limit
+	if wasted > 25*20 { // probes, and the clean-ups of those who came before the limit
 		t.Errorf("the server got %d requests in 25 s of its outage", wasted)
 	}
 }
 
-func TestValuesInDoubtAreSweptWhenAFrozenStoreWakes(t *testing.T) {
+func TestValuesInDoubtAreCleanedUpWhenAFrozenStoreWakes(t *testing.T) {
 	n := largeFleet(2)
 	ends := n.stall(55 * time.Second)
 	for at := stallBegins + ms; at < ends-11*time.Second; at += 100 * ms {
@@ -236,7 +236,7 @@ func TestValuesInDoubtAreSweptWhenAFrozenStoreWakes(t *testing.T) {
 	}
 }
 
-func renewing(j *job) { j.spec.MaxHold = forever }
+func renewing(j *job) { j.opts.MaxHold = forever }
 
 func TestRenewalsDoNotPileUpInAStall(t *testing.T) {
 	const holders = 2000
@@ -249,19 +249,19 @@ func TestRenewalsDoNotPileUpInAStall(t *testing.T) {
 	}
 	for i := range holders {
 		j := call(0, 10*time.Second, on(fmt.Sprint("a", i)), renewing)
-		j.spec.TTL = 6 * time.Second // so that every holder's renewal falls in the stall
+		j.opts.TTL = 6 * time.Second // so that every holder's renewal falls in the stall
 		n.plan(n.upTo(stallBegins/2), j)
 	}
 	n.mustPass(t)
-	if kept := n.tally.verdicts[locktable.OK]; kept != holders || renewals < holders || renewals > 4*holders {
+	if kept := n.tally.releaseResults[locktable.OK]; kept != holders || renewals < holders || renewals > 4*holders {
 		t.Errorf("%d of %d holders kept their locks, with %d renewals in the stall", kept, holders, renewals)
 	}
 }
 
-func TestAShortLeaseIsRaisedAtOnceWhereHoldsAreLong(t *testing.T) {
+func TestAProvisionalLeaseIsExtendedAtOnceWhereHoldsAreLong(t *testing.T) {
 	for name, jobs := range map[string][2]*job{
-		"the rival held for long": {call(0, stallBegins-5*ms), call(1, 5*time.Second)},
-		"the holder renews":       {call(0, 5*ms), call(1, 5*time.Second, renewing)},
+		"the earlier holder held for long": {call(0, stallBegins-5*ms), call(1, 5*time.Second)},
+		"the holder renews":                {call(0, 5*ms), call(1, 5*time.Second, renewing)},
 	} {
 		n := largeFleet(2)
 		n.stall(3500 * ms)
@@ -269,7 +269,7 @@ func TestAShortLeaseIsRaisedAtOnceWhereHoldsAreLong(t *testing.T) {
 		n.plan(won-jobs[0].work, jobs[0])
 		n.plan(won-jobs[0].work+2*ms, jobs[1])
 		n.mustPass(t)
-		if n.tally.verdicts[locktable.OK] != 2 {
+		if n.tally.releaseResults[locktable.OK] != 2 {
 			t.Errorf("%s: the stall cost a holder its lock: %v", name, n.tally)
 		}
 	}

@@ -17,17 +17,17 @@ type locker struct {
 	channel string
 	effects locktable.Effects
 
-	booted   time.Duration
-	drift    time.Duration // in parts per million
-	timer    int           // counts SetTimer effects, since only the last stands
-	underway int           // requests whose outcome it has not heard
-	calls    int           // that are under way
+	booted          time.Duration
+	drift           time.Duration // in parts per million
+	timer           int           // counts SetTimer effects, since only the last stands
+	pendingRequests int           // requests whose outcome it has not received
+	calls           int           // calls that have not returned
 
-	dead, closed bool
-	careless     bool // a permanent fault has made it give up a clean-up
-	pausedUntil  time.Duration
-	frozenUntil  time.Duration // its link carries nothing until then
-	deafUntil    time.Duration // its subscription is down until then
+	dead, closed      bool
+	gaveUpCleanUp     bool // a permanent fault has made it give up a clean-up
+	pausedUntil       time.Duration
+	frozenUntil       time.Duration // its link carries nothing until then
+	unsubscribedUntil time.Duration // its subscription is down until then
 }
 
 func (l *locker) String() string { return l.name }
@@ -52,9 +52,9 @@ func (l *locker) clockAt(t time.Duration) wire.Time {
 
 // until returns the true time that is left before the locker's clock says at.
 func (l *locker) until(at wire.Time) time.Duration {
-	left := min(at.Sub(l.clock()), 2*doomsday)
+	left := min(at.Sub(l.clock()), 2*endOfTime)
 	d := max(left-left*l.drift/(1e6+l.drift)-2, 0)
-	for d < doomsday && l.clockAt(l.w.now+d) < at {
+	for d < endOfTime && l.clockAt(l.w.now+d) < at {
 		d++
 	}
 	return d
@@ -72,11 +72,11 @@ func (l *locker) step(in locktable.Input) {
 	for i := range l.effects {
 		l.carryOut(&l.effects[i])
 	}
-	if w.hasty || w.retracing {
+	if w.skipVerify || w.replaying {
 		return
 	}
 	if err := l.table.Verify(); err != nil {
-		w.breach(invariants, "%v: %v", l, err)
+		w.violate(invariants, "%v: %v", l, err)
 	}
 }
 
@@ -88,10 +88,10 @@ func (l *locker) carryOut(e *locktable.Effect) {
 			w.logf("  %v sends %s", l, describeRequest(e.Request))
 		}
 		w.tally.requests[e.Request.Verb]++
-		w.checkPace(l, e.Request)
+		w.checkPollRate(l, e.Request)
 		w.checkReuse(l, e.Request)
-		l.underway++
-		w.medium.carry(&packet{from: l, request: e.Request, sent: l.clock()})
+		l.pendingRequests++
+		w.scheduler.carry(&packet{from: l, request: e.Request, sent: l.clock()})
 	case locktable.SetTimer:
 		l.setTimer(e.At)
 	default:
@@ -99,13 +99,13 @@ func (l *locker) carryOut(e *locktable.Effect) {
 		if w.traced {
 			w.logf("  %v: %v, %v", c, e.Kind, e.Reason)
 		}
-		c.hear(e)
+		c.receive(e)
 	}
 }
 
 func (l *locker) setTimer(at wire.Time) {
 	l.timer++
-	if timer, d := l.timer, l.until(at); d < doomsday {
+	if timer, d := l.timer, l.until(at); d < endOfTime {
 		l.w.after(d, l, func() {
 			if l.timer == timer {
 				l.step(locktable.Tick{})
@@ -114,21 +114,21 @@ func (l *locker) setTimer(at wire.Time) {
 	}
 }
 
-// hear gives the table the one outcome of a request.
-func (l *locker) hear(p *packet, o wire.Outcome) {
-	p.heard = true
-	l.underway--
-	l.careless = l.careless || o.Fault == wire.Permanent
+// receive gives the table the one outcome of a request.
+func (l *locker) receive(p *packet, o wire.Outcome) {
+	p.delivered = true
+	l.pendingRequests--
+	l.gaveUpCleanUp = l.gaveUpCleanUp || o.Fault == wire.Permanent
 	if o.Resent && p.request.Verb == wire.Release {
 		l.w.mark(p.request.Value, resent)
 	}
 	l.step(locktable.Outcome{Outcome: o})
-	l.w.audit(l.w.lock(p.request.Key))
-	if l.idle() && !l.w.hasty && !l.w.retracing {
-		l.w.checkSwept(p.request.Key)
+	l.w.checkBacking(l.w.lock(p.request.Key))
+	if l.idle() && !l.w.skipVerify && !l.w.replaying {
+		l.w.checkCleanedUp(p.request.Key)
 	}
 }
 
-func (l *locker) busy() bool { return l.underway > 0 || l.table.Busy() }
+func (l *locker) busy() bool { return l.pendingRequests > 0 || l.table.Busy() }
 
 func (l *locker) idle() bool { return l.calls == 0 && !l.busy() }

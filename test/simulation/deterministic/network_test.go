@@ -13,24 +13,24 @@ const clientTimeout = 3 * time.Second
 
 var errInjected = errors.New("an injected fault")
 
-// A network is the medium of a seeded run. Every trip takes a random time, so
-// even a sound one reorders.
+// A network is the scheduler of a seeded run. Every hop takes a random time, so
+// it reorders even with no fault.
 type network struct {
 	*world
-	dice
-	// While it storms, each request or message has these odds of a fault.
-	stormEnds                time.Duration
+	random
+	// Until faultsEnd, each request or message has these odds of a fault.
+	faultsEnd                time.Duration
 	requestOdds, messageOdds float64
 	requestFaults            []requestFault
 	longestDelay             time.Duration
 
-	frozen map[byte]time.Duration // until when each shard's server is, by the first letter of its keys
+	frozen map[byte]time.Duration // when each shard's server wakes, by the first letter of its keys
 	onSend func(*packet)
 }
 
 func newNetwork(w *world, seed uint64) *network {
-	n := &network{world: w, dice: newDice(seed, 1), frozen: map[byte]time.Duration{}}
-	w.medium = n
+	n := &network{world: w, random: newRandom(seed, 1), frozen: map[byte]time.Duration{}}
+	w.scheduler = n
 	return n
 }
 
@@ -42,14 +42,14 @@ var requestFaults = []requestFault{
 	(*network).duplicate, (*network).resend, (*network).failToSend, (*network).refuse, (*network).failHalfWay,
 }
 
-func (n *network) hop() time.Duration { return n.trip/4 + n.upTo(n.trip/4) }
+func (n *network) hop() time.Duration { return n.roundTrip/4 + n.upTo(n.roundTrip/4) }
 
-func (n *network) strikes(odds float64) bool { return n.now < n.stormEnds && n.chance(odds) }
+func (n *network) faultOccurs(odds float64) bool { return n.now < n.faultsEnd && n.chance(odds) }
 
 // delay returns how late something is to be.
 func (n *network) delay() time.Duration {
-	d := n.between(n.trip, n.longestDelay)
-	n.troubledUntil = max(n.troubledUntil, n.now+d+n.aftermath())
+	d := n.between(n.roundTrip, n.longestDelay)
+	n.excusedUntil = max(n.excusedUntil, n.now+d+n.recoveryTime())
 	return d
 }
 
@@ -59,9 +59,9 @@ func (n *network) carry(p *packet) {
 	if n.onSend != nil {
 		n.onSend(p)
 	}
-	if n.strikes(n.requestOdds) {
+	if n.faultOccurs(n.requestOdds) {
 		n.fault(0)
-		oneOf(n.dice, n.requestFaults...)(n, p)
+		oneOf(n.random, n.requestFaults...)(n, p)
 		return
 	}
 	n.toStore(p, 0, func(o wire.Outcome) { n.answer(p, 0, o) })
@@ -89,8 +89,8 @@ func (n *network) answer(p *packet, delay time.Duration, o wire.Outcome) {
 		return
 	}
 	n.after(delay, p.from, func() {
-		if !p.heard {
-			p.from.hear(p, o)
+		if !p.delivered {
+			p.from.receive(p, o)
 		}
 	})
 }
@@ -103,12 +103,12 @@ func failure(p *packet, delivery wire.Delivery, fault wire.Fault) wire.Outcome {
 	return wire.Outcome{Request: p.request, Delivery: delivery, Fault: fault, Err: errInjected}
 }
 
-// breakUp is how long a client takes to notice that a request has failed.
-func (n *network) breakUp() time.Duration {
-	return oneOf(n.dice, n.hop(), n.between(n.trip, clientTimeout))
+// timeToFail is how long a client takes to notice that a request has failed.
+func (n *network) timeToFail() time.Duration {
+	return oneOf(n.random, n.hop(), n.between(n.roundTrip, clientTimeout))
 }
 
-func (n *network) loseRequest(p *packet) { n.fail(p, n.breakUp(), wire.Unknown, wire.Transient) }
+func (n *network) loseRequest(p *packet) { n.fail(p, n.timeToFail(), wire.Unknown, wire.Transient) }
 
 func (n *network) loseReply(p *packet) {
 	n.toStore(p, 0, func(wire.Outcome) { n.loseRequest(p) })
@@ -130,32 +130,32 @@ func (n *network) landAfterFailing(p *packet) {
 
 // duplicate delivers a copy that the client knows nothing of, perhaps first.
 func (n *network) duplicate(p *packet) {
-	n.noteCopy(p)
-	n.toStore(p, oneOf(n.dice, 0, n.delay()), func(wire.Outcome) {})
+	n.recordCopy(p)
+	n.toStore(p, oneOf(n.random, 0, n.delay()), func(wire.Outcome) {})
 	n.toStore(p, 0, func(o wire.Outcome) { n.answer(p, 0, o) })
 }
 
-func (w *world) noteCopy(p *packet) {
-	w.strayed(p.request)
+func (w *world) recordCopy(p *packet) {
+	w.markLateCandidates(p.request)
 	if p.request.Verb == wire.Release {
 		w.mark(p.request.Value, copied)
 	}
 }
 
-// resend is the client's own second try, after a broken connection.
+// resend is the client's own second copy, after a broken connection.
 func (n *network) resend(p *packet) {
-	n.toStore(p, oneOf(n.dice, 0, n.delay()), func(wire.Outcome) {})
+	n.toStore(p, oneOf(n.random, 0, n.delay()), func(wire.Outcome) {})
 	n.toStore(p, n.hop(), func(o wire.Outcome) {
 		o.Resent = true
 		n.answer(p, 0, o)
 	})
 }
 
-func (n *network) failToSend(p *packet) { n.fail(p, n.breakUp(), wire.NotSent, wire.Transient) }
+func (n *network) failToSend(p *packet) { n.fail(p, n.timeToFail(), wire.NotSent, wire.Transient) }
 
 // refuse is an error from the server, such as LOADING or a wrong password.
 func (n *network) refuse(p *packet) {
-	n.fail(p, n.hop(), wire.Answered, oneOf(n.dice, wire.Transient, wire.Transient, wire.Permanent))
+	n.fail(p, n.hop(), wire.Answered, oneOf(n.random, wire.Transient, wire.Transient, wire.Permanent))
 }
 
 // failHalfWay is a script that fails after its writes, or too few replicas' acks.
@@ -178,11 +178,11 @@ func (n *network) publish(to *locker, m wire.Message) {
 		n.after(n.hop()+delay+max(to.frozenUntil-n.now, 0), to, func() { to.step(locktable.Message{Message: m}) })
 	}
 	switch {
-	case n.now < to.deafUntil:
-	case n.strikes(n.messageOdds):
+	case n.now < to.unsubscribedUntil:
+	case n.faultOccurs(n.messageOdds):
 		n.fault(0)
 		for range n.IntN(3) { // lost, late, or repeated
-			deliver(oneOf(n.dice, 0, n.delay(), n.delay()))
+			deliver(oneOf(n.random, 0, n.delay(), n.delay()))
 		}
 	default:
 		deliver(0)

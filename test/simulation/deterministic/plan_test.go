@@ -13,17 +13,19 @@ import (
 
 const forever = time.Duration(math.MaxInt64)
 
-type dice struct{ *rand.Rand }
+type random struct{ *rand.Rand }
 
-func newDice(seed, stream uint64) dice { return dice{rand.New(rand.NewPCG(seed, stream))} }
+func newRandom(seed, stream uint64) random { return random{rand.New(rand.NewPCG(seed, stream))} }
 
-func (d dice) chance(p float64) bool { return d.Float64() < p }
+func (d random) chance(p float64) bool { return d.Float64() < p }
 
-func (d dice) upTo(high time.Duration) time.Duration { return time.Duration(d.Int64N(int64(high) + 1)) }
+func (d random) upTo(high time.Duration) time.Duration {
+	return time.Duration(d.Int64N(int64(high) + 1))
+}
 
 // between gives each order of magnitude about the same weight. It keeps to
 // integers, so that a seed means the same on every machine.
-func (d dice) between(low, high time.Duration) time.Duration {
+func (d random) between(low, high time.Duration) time.Duration {
 	low, doublings := max(low, 1), 0
 	for low<<(doublings+1) < high {
 		doublings++
@@ -33,94 +35,95 @@ func (d dice) between(low, high time.Duration) time.Duration {
 }
 
 // odds is 0 in half of the runs, since a bug often hides behind another feature.
-func (d dice) odds(most float64) float64 { return float64(d.IntN(2)) * d.Float64() * most }
+func (d random) odds(most float64) float64 { return float64(d.IntN(2)) * d.Float64() * most }
 
-func oneOf[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] }
+func oneOf[T any](d random, choices ...T) T { return choices[d.IntN(len(choices))] }
 
 // A plan is all that a seed decides.
 type plan struct {
-	dice
+	random
 	*setting
-	slots int
-	keys  []string
-	gap   time.Duration // between calls for one key, on average
+	lockerCount int
+	keys        []string
+	gap         time.Duration // between calls for one key, on average
 	mix
 }
 
 // A mix holds the odds of each kind of call in one run.
 type mix struct {
-	shared, limited, fenced, minHold, barging, takeover, relay float64
-	detached, pinned, renews, overruns, long, asks             float64
-	noWait, impatient, attempts, outage, cancels, flinches     float64
+	shared, limited, fenced, minHold, barging, takeover, relay     float64
+	detached, multiKey, renews, overruns, long, extends            float64
+	noWait, shortWait, attempts, outage, cancels, cancelsInHandOff float64
 
 	relayTTL, relaySlack time.Duration
 }
 
-// callsInAWave is how many calls a run has in its trouble. A quarter as many follow in the calm.
+// callsInAWave is how many calls a run has while things go wrong. If that included
+// faults, a quarter as many follow once they are over.
 const callsInAWave = 80
 
 // populate makes the world of a seed, ready to run.
 func populate(seed uint64, s setting) *world {
-	d := newDice(seed, 0)
-	s.trip, s.maxTTL, s.drifting = d.between(40*us, 4*ms), 8*time.Second, d.chance(0.5)
+	d := newRandom(seed, 0)
+	s.roundTrip, s.maxTTL, s.drifting = d.between(40*us, 4*ms), 8*time.Second, d.chance(0.5)
 	s.config = locktable.Config{
 		CommandTimeout: oneOf(d, 200*ms, 2*time.Second), TicketTTL: oneOf(d, 600*ms, 3*time.Second),
 		MaxWaiters: oneOf(d, 6, 1024, 1024, 1024), MaxTotalWaiters: oneOf(d, 12, 4096, 4096, 4096), RequireFullLease: d.chance(0.1), Seed: seed,
 	}
 	if d.chance(0.1) {
-		s.turns = wire.ForeignTurns{Every: d.between(50*ms, time.Second), Gap: d.between(5*ms, 50*ms)}
+		s.foreignTurns = wire.ForeignTurns{Every: d.between(50*ms, time.Second), Gap: d.between(5*ms, 50*ms)}
 	}
 	w := newWorld(s)
-	p := &plan{dice: d, setting: &w.setting, slots: oneOf(d, 1, 2, 2, 3, 3, 5), keys: []string{"a", "b", "c"}[:oneOf(d, 1, 1, 2, 3)]}
-	p.gap, p.mix = d.between(s.trip/2, 200*ms), p.newMix()
-	for range p.slots {
+	p := &plan{random: d, setting: &w.setting, lockerCount: oneOf(d, 1, 2, 2, 3, 3, 5), keys: []string{"a", "b", "c"}[:oneOf(d, 1, 1, 2, 3)]}
+	p.gap, p.mix = d.between(s.roundTrip/2, 200*ms), p.newMix()
+	for range p.lockerCount {
 		var drift time.Duration
 		if s.drifting {
 			drift = oneOf(d, -9999, 9999, d.upTo(19998)-9999)
 		}
 		w.lockers = append(w.lockers, w.boot(drift))
 	}
-	w.logf("seed %d: %d lockers, %+v", seed, p.slots, s)
+	w.logf("seed %d: %d lockers, %+v", seed, p.lockerCount, s)
 	span := p.wave(w, callsInAWave, ms)
-	if p.trouble(newNetwork(w, seed), span) {
-		p.wave(w, callsInAWave/4, span+3*longestFault+2*w.aftermath())
+	if p.planIncidents(newNetwork(w, seed), span) {
+		p.wave(w, callsInAWave/4, span+3*longestFault+2*w.recoveryTime())
 	}
 	return w
 }
 
 const longestFault = 10 * time.Second
 
-// trouble plans what goes wrong in the first wave, and reports whether that includes faults.
-func (p *plan) trouble(n *network, span time.Duration) bool {
-	strike := func(most int, from []mishap) {
+// planIncidents plans what goes wrong in the first wave, and reports whether that includes faults.
+func (p *plan) planIncidents(n *network, span time.Duration) bool {
+	schedule := func(most int, from []incident) {
 		for range p.IntN(most + 1) {
-			m, slot, key := oneOf(p.dice, from...), p.IntN(p.slots), oneOf(p.dice, p.keys...)
-			d := p.between(p.trip, oneOf(p.dice, min(span, longestFault), longestFault))
-			n.after(p.upTo(span), nil, func() { m(n, slot, key, d) })
+			m, lockerIndex, key := oneOf(p.random, from...), p.IntN(p.lockerCount), oneOf(p.random, p.keys...)
+			d := p.between(p.roundTrip, oneOf(p.random, min(span, longestFault), longestFault))
+			n.after(p.upTo(span), nil, func() { m(n, lockerIndex, key, d) })
 		}
 	}
 	if p.chance(0.4) {
-		strike(8, intrusions)
+		schedule(8, routineIncidents)
 	}
 	if p.chance(0.4) {
 		return false
 	}
-	strike(oneOf(p.dice, 0, 2, 6), faults)
-	n.stormEnds, n.requestOdds, n.messageOdds = span+p.upTo(longestFault/2), oneOf(p.dice, 0, 0.02, 0.1, 0.4), p.odds(0.8)
-	n.longestDelay = oneOf(p.dice, 10*p.trip, 300*ms, longestFault)
+	schedule(oneOf(p.random, 0, 2, 6), faults)
+	n.faultsEnd, n.requestOdds, n.messageOdds = span+p.upTo(longestFault/2), oneOf(p.random, 0, 0.02, 0.1, 0.4), p.odds(0.8)
+	n.longestDelay = oneOf(p.random, 10*p.roundTrip, 300*ms, longestFault)
 	n.requestFaults = slices.DeleteFunc(slices.Clone(requestFaults), func(requestFault) bool { return p.chance(0.5) })
-	n.requestFaults = append(n.requestFaults, oneOf(p.dice, requestFaults...))
+	n.requestFaults = append(n.requestFaults, oneOf(p.random, requestFaults...))
 	return true
 }
 
 func (p *plan) newMix() mix {
 	m := mix{
-		fenced: p.odds(1), detached: p.odds(0.6), pinned: p.odds(0.3), renews: p.odds(0.5), overruns: p.odds(0.1),
-		long: p.odds(0.05), asks: p.odds(0.3), noWait: p.odds(0.3), impatient: p.odds(0.7), attempts: p.odds(0.1),
-		outage: p.odds(0.5), cancels: p.odds(0.6), flinches: p.odds(0.5), relay: p.odds(1),
-		relayTTL: p.between(200*ms, p.maxTTL).Truncate(ms), relaySlack: oneOf(p.dice, 0, 0, p.between(p.trip, 200*ms)),
+		fenced: p.odds(1), detached: p.odds(0.6), multiKey: p.odds(0.3), renews: p.odds(0.5), overruns: p.odds(0.1),
+		long: p.odds(0.05), extends: p.odds(0.3), noWait: p.odds(0.3), shortWait: p.odds(0.7), attempts: p.odds(0.1),
+		outage: p.odds(0.5), cancels: p.odds(0.6), cancelsInHandOff: p.odds(0.5), relay: p.odds(1),
+		relayTTL: p.between(200*ms, p.maxTTL).Truncate(ms), relaySlack: oneOf(p.random, 0, 0, p.between(p.roundTrip, 200*ms)),
 	}
-	if p.chance(0.25) { // runs are long only if nearly everybody relays
+	if p.chance(0.25) { // relay chains are long only if nearly everybody relays
 		m.relay, m.fenced = 0.95, 0
 		return m
 	}
@@ -133,7 +136,7 @@ func (p *plan) wave(w *world, n int, from time.Duration) time.Duration {
 	span, at := p.gap*time.Duration(n/len(p.keys)), from
 	for range n {
 		if p.chance(0.5) {
-			at += p.between(p.trip/10, 10*p.trip)
+			at += p.between(p.roundTrip/10, 10*p.roundTrip)
 		} else {
 			at = from + p.upTo(span)
 		}
@@ -142,8 +145,8 @@ func (p *plan) wave(w *world, n int, from time.Duration) time.Duration {
 	return span
 }
 
-// plainSpec is a call with no options.
-func plainSpec() *locktable.Options {
+// plainOptions is a call with no options.
+func plainOptions() *locktable.Options {
 	return &locktable.Options{
 		Mode: wire.Exclusive, TTL: 30 * time.Second, MaxWait: 10 * time.Second,
 		FirstBackoff: 50 * ms, MaxBackoff: time.Second, Jitter: 0.25, Slow: 5 * time.Second,
@@ -151,16 +154,16 @@ func plainSpec() *locktable.Options {
 }
 
 func (p *plan) job() *job {
-	j := &job{slot: min(p.IntN(p.slots), p.IntN(p.slots)), key: oneOf(p.dice, p.keys...), spec: plainSpec()}
-	j.startUp, j.work = oneOf(p.dice, 0, 0, p.upTo(p.trip)), p.between(p.trip/20, 8*p.gap)
+	j := &job{lockerIndex: min(p.IntN(p.lockerCount), p.IntN(p.lockerCount)), key: oneOf(p.random, p.keys...), opts: plainOptions()}
+	j.startUp, j.work = oneOf(p.random, 0, 0, p.upTo(p.roundTrip)), p.between(p.roundTrip/20, 8*p.gap)
 	if p.chance(p.long) {
 		j.work = p.between(p.config.TicketTTL/2, 2*p.config.TicketTTL)
 	}
 	switch {
 	case p.chance(p.detached):
-		j.use = locktable.Detached
-	case p.chance(p.pinned):
-		j.use, j.pinned, j.work = locktable.MultiKey, p.between(p.trip, 8*p.gap), oneOf(p.dice, 0, j.work, j.work)
+		j.usage = locktable.Detached
+	case p.chance(p.multiKey):
+		j.usage, j.otherKeysWait, j.work = locktable.MultiKey, p.between(p.roundTrip, 8*p.gap), oneOf(p.random, 0, j.work, j.work)
 	}
 	p.chooseWait(j)
 	p.chooseLease(j)
@@ -169,63 +172,63 @@ func (p *plan) job() *job {
 }
 
 func (p *plan) chooseWait(j *job) {
-	s := j.spec
-	s.MaxWait = oneOf(p.dice, s.MaxWait, forever)
+	s := j.opts
+	s.MaxWait = oneOf(p.random, s.MaxWait, forever)
 	switch {
 	case p.chance(p.noWait):
 		s.MaxWait = 0
-	case p.chance(p.impatient):
-		s.MaxWait = p.between(p.trip/2, 50*p.gap)
+	case p.chance(p.shortWait):
+		s.MaxWait = p.between(p.roundTrip/2, 50*p.gap)
 	case p.chance(p.attempts):
 		s.MaxAttempts = 1 + p.IntN(4)
 	}
 	if p.chance(p.outage) {
-		s.OutageLimit = p.between(4*p.trip, 2*time.Second)
+		s.OutageLimit = p.between(4*p.roundTrip, 2*time.Second)
 	}
-	if p.chance(p.flinches) {
-		j.flinch = 1 + p.upTo(oneOf(p.dice, 0, 2*p.trip))
+	if p.chance(p.cancelsInHandOff) {
+		j.cancelDelay = 1 + p.upTo(oneOf(p.random, 0, 2*p.roundTrip))
 	}
 	if p.chance(p.cancels) {
-		j.patience, j.vanishes, j.heeds = 1+oneOf(p.dice, p.upTo(3*p.trip), p.upTo(20*p.gap), 10*p.gap), p.chance(0.5), p.chance(0.7)
+		j.contextLasts, j.cancelsContext, j.stopsWork = 1+oneOf(p.random, p.upTo(3*p.roundTrip), p.upTo(20*p.gap), 10*p.gap), p.chance(0.5), p.chance(0.7)
 	}
 }
 
 func (p *plan) chooseLease(j *job) {
-	s := j.spec
-	s.TTL, s.Slow = p.between(j.work*11/10+100*ms, p.maxTTL), oneOf(p.dice, 0, p.gap)
+	s := j.opts
+	s.TTL, s.Slow = p.between(j.work*11/10+100*ms, p.maxTTL), oneOf(p.random, 0, p.gap)
 	switch {
 	case p.chance(p.renews):
 		s.TTL = p.between(max(j.work/6, 60*ms), max(j.work, 100*ms))
-		if s.MaxHold = oneOf(p.dice, 0, forever, forever, 2*s.TTL); s.MaxHold == 0 {
+		if s.MaxHold = oneOf(p.random, 0, forever, forever, 2*s.TTL); s.MaxHold == 0 {
 			j.renewUntil = j.work
 		}
 	case p.chance(p.overruns):
-		s.TTL = p.between(2*p.trip+5*ms, 500*ms)
+		s.TTL = p.between(2*p.roundTrip+5*ms, 500*ms)
 		j.work = p.between(s.TTL*9/10, 3*s.TTL)
 	}
 	s.TTL = min(s.TTL, p.maxTTL).Truncate(ms)
-	if j.asks = p.chance(p.asks); j.asks {
-		j.extend = oneOf(p.dice, 0, p.between(10*ms, p.maxTTL).Truncate(ms))
+	if j.extends = p.chance(p.extends); j.extends {
+		j.extendTTL = oneOf(p.random, 0, p.between(10*ms, p.maxTTL).Truncate(ms))
 	}
 }
 
 // chooseMode makes only the combinations that weblocker lets through.
 func (p *plan) chooseMode(j *job) {
-	s := j.spec
+	s := j.opts
 	s.Fenced = p.chance(p.fenced)
 	switch {
 	case p.chance(p.shared):
 		s.Mode = wire.Shared
 	case p.chance(p.limited):
-		s.Mode = oneOf[wire.Mode](p.dice, 2, 2, 2, 3, 12)
-	case p.chance(p.relay) && !p.config.RequireFullLease && p.turns == wire.ForeignTurns{}:
+		s.Mode = oneOf[wire.Mode](p.random, 2, 2, 2, 3, 12)
+	case p.chance(p.relay) && !p.config.RequireFullLease && p.foreignTurns == wire.ForeignTurns{}:
 		s.Relay, s.RelaySlack, s.Fenced, s.TTL = true, p.relaySlack, false, p.relayTTL
 		if s.MaxHold > 0 {
 			s.MaxHold = max(s.MaxHold, s.TTL)
 		}
 	default:
 		if s.Takeover = p.chance(p.takeover); s.Takeover {
-			s.MaxWait = p.between(2*p.trip, p.config.TicketTTL)
+			s.MaxWait = p.between(2*p.roundTrip, p.config.TicketTTL)
 		}
 		s.Barging = p.chance(p.barging)
 		if p.chance(p.minHold) {
@@ -239,8 +242,8 @@ func (t tally) String() string {
 	for reason, n := range t.refusals {
 		s.add(n > 0, locktable.Reason(reason), "=", n)
 	}
-	s.add(true, "; verdicts:")
-	for reason, n := range t.verdicts {
+	s.add(true, "; release results:")
+	for reason, n := range t.releaseResults {
 		s.add(n > 0, locktable.Reason(reason), "=", n)
 	}
 	return s.String()

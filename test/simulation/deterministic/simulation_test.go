@@ -13,7 +13,7 @@ var (
 	replay    = flag.Uint64("seed", 0, "run only this seed, and log its trace")
 	firstSeed = flag.Uint64("from", 1, "the first seed")
 	seeds     = flag.Uint64("seeds", 600, "how many seeds to run")
-	sample    = flag.Uint64("sample", 1, "call Verify and audit the store in only one seed of this many")
+	sample    = flag.Uint64("sample", 1, "call Verify and check the store's leases in only one seed of this many")
 )
 
 const maxFailures = 20
@@ -33,7 +33,7 @@ func simulate(seed uint64, s setting) *world {
 func (w *world) guard(run func()) {
 	defer func() {
 		if p := recover(); p != nil {
-			w.breach(invariants, "panic: %v\n%s", p, debug.Stack())
+			w.violate(invariants, "panic: %v\n%s", p, debug.Stack())
 		}
 	}()
 	run()
@@ -42,7 +42,7 @@ func (w *world) guard(run func()) {
 func TestSimulation(t *testing.T) {
 	if *replay != 0 {
 		w := simulate(*replay, setting{traced: true})
-		t.Log("\n" + w.story())
+		t.Log("\n" + w.fullTrace())
 		for _, v := range w.violations {
 			t.Error(v)
 		}
@@ -58,7 +58,7 @@ func TestSimulation(t *testing.T) {
 	for worker := range n {
 		workers.Go(func() {
 			for seed, stop := *firstSeed+worker, false; seed < *firstSeed+*seeds && !stop; seed += n {
-				w := simulate(seed, setting{hasty: seed%*sample != 0})
+				w := simulate(seed, setting{skipVerify: seed%*sample != 0})
 				mu.Lock()
 				total.add(&w.tally)
 				if len(w.violations) > 0 {
@@ -84,13 +84,13 @@ func (t *tally) add(other *tally) {
 	}
 	for i := range other.refusals {
 		t.refusals[i] += other.refusals[i]
-		t.verdicts[i] += other.verdicts[i]
+		t.releaseResults[i] += other.releaseResults[i]
 	}
 }
 
 func TestASeedReplaysExactly(t *testing.T) {
 	for seed := uint64(1); seed <= 10; seed++ {
-		first, second := simulate(seed, setting{traced: true, hasty: true}), simulate(seed, setting{traced: true})
+		first, second := simulate(seed, setting{traced: true, skipVerify: true}), simulate(seed, setting{traced: true})
 		if len(first.trace) != len(second.trace) || first.tally != second.tally {
 			t.Fatalf("seed %d: first %v, and then %v", seed, first.tally, second.tally)
 		}

@@ -14,8 +14,8 @@ var valueHead = regexp.MustCompile(`locked:host=(\w+):pid=\d+:random=\w+:time=\d
 // shorten writes each value in the text as its caller's name, such as p2.17.
 func shorten(text string) string { return valueHead.ReplaceAllString(text, "$1.$2") }
 
-// story is the trace, and then the tables as they stand.
-func (w *world) story() string {
+// fullTrace is the trace, and then the tables as they stand.
+func (w *world) fullTrace() string {
 	text := strings.Join(w.trace, "\n") + "\n"
 	for _, l := range w.lockers {
 		text += fmt.Sprintf("%v, whose clock says %v:\n%v", l, l.clock(), l.table)
@@ -38,7 +38,7 @@ func describeRequest(r *wire.Request) string {
 	s := words{fmt.Sprintf("#%d %v %s", r.ID, r.Verb, r.Key)}
 	s.add(r.Value != "", r.Value)
 	s.add(r.TTL > 0, "ttl=", r.TTL)
-	s.add(r.MinHold > 0, "rest=", r.MinHold)
+	s.add(r.MinHold > 0, "minHold=", r.MinHold)
 	s.add(r.LikelyFree, "nx")
 	s.add(r.TicketAction != wire.KeepTicket, r.TicketAction)
 	for _, t := range r.Candidates {
@@ -55,9 +55,9 @@ func describe(o *wire.Outcome) string {
 	for _, g := range o.Grants {
 		s.add(true, "grants ", g.Value, " for ", g.Lease)
 	}
-	s.add(o.Enqueued != "", "filed=", o.Enqueued)
+	s.add(o.Enqueued != "", "enqueued=", o.Enqueued)
 	s.add(o.Holder != "", "holder=", o.Holder)
-	s.add(o.OldestOtherWait != 0, "rival=", o.OldestOtherWait)
+	s.add(o.OldestOtherWait != 0, "oldestOtherWait=", o.OldestOtherWait)
 	return s.String()
 }
 
@@ -72,20 +72,20 @@ func describeInput(in locktable.Input) string {
 }
 
 func (j *job) String() string {
-	spec := j.spec
-	s := words{fmt.Sprintf("%s ttl=%v wait=%v work=%v", j.key, spec.TTL, spec.MaxWait, j.work)}
-	s.add(spec.Mode == wire.Shared, "shared")
-	s.add(spec.Mode > wire.Exclusive, "limit=", spec.Mode)
-	s.add(spec.MaxAttempts > 0, "attempts=", spec.MaxAttempts)
-	s.add(spec.OutageLimit > 0, "outage=", spec.OutageLimit)
-	s.add(spec.MaxHold > 0, "renews=", spec.MaxHold)
-	s.add(spec.MinHold > 0, "minHold=", spec.MinHold)
-	s.add(spec.Relay, "relay=", spec.RelaySlack)
-	s.add(spec.Fenced, "fenced")
-	s.add(spec.Barging, "barging")
-	s.add(spec.Takeover, "takeover")
-	s.add(j.use == locktable.Detached, "detached")
-	s.add(j.use == locktable.MultiKey, "pinned=", j.pinned)
-	s.add(j.patience > 0, "patience=", j.patience)
+	opts := j.opts
+	s := words{fmt.Sprintf("%s ttl=%v wait=%v work=%v", j.key, opts.TTL, opts.MaxWait, j.work)}
+	s.add(opts.Mode == wire.Shared, "shared")
+	s.add(opts.Mode > wire.Exclusive, "limit=", opts.Mode)
+	s.add(opts.MaxAttempts > 0, "attempts=", opts.MaxAttempts)
+	s.add(opts.OutageLimit > 0, "outage=", opts.OutageLimit)
+	s.add(opts.MaxHold > 0, "renews=", opts.MaxHold)
+	s.add(opts.MinHold > 0, "minHold=", opts.MinHold)
+	s.add(opts.Relay, "relay=", opts.RelaySlack)
+	s.add(opts.Fenced, "fenced")
+	s.add(opts.Barging, "barging")
+	s.add(opts.Takeover, "takeover")
+	s.add(j.usage == locktable.Detached, "detached")
+	s.add(j.usage == locktable.MultiKey, "otherKeysWait=", j.otherKeysWait)
+	s.add(j.contextLasts > 0, "contextLasts=", j.contextLasts)
 	return s.String()
 }

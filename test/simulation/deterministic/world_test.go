@@ -16,58 +16,58 @@ const (
 	ms     = time.Millisecond
 	never  = time.Duration(math.MaxInt64 / 2)
 	prefix = "lock:"
-	// doomsday is later than any run's last event.
-	doomsday   = 3 * time.Hour
+	// endOfTime is later than any run's last event.
+	endOfTime  = 3 * time.Hour
 	storeEpoch = memstore.Micros(1_800_000_000_000_000)
 )
 
 // A setting is what holds for a whole run.
 type setting struct {
-	config   locktable.Config
-	turns    wire.ForeignTurns
-	trip     time.Duration // the longest round trip with no fault
-	maxTTL   time.Duration
-	drifting bool // the lockers' clocks run up to 1% fast or slow
-	// hasty leaves out the checks that walk a table or read the store after each step.
-	hasty  bool
-	traced bool
+	config       locktable.Config
+	foreignTurns wire.ForeignTurns
+	roundTrip    time.Duration // the longest round trip with no fault
+	maxTTL       time.Duration
+	drifting     bool // the lockers' clocks run up to 1% fast or slow
+	// skipVerify leaves out the checks that walk a table or read the store after each step.
+	skipVerify bool
+	traced     bool
 }
 
-// A medium decides when things happen, and what goes wrong.
-type medium interface {
-	// carry takes a request to the store, and sees that its locker hears one outcome.
+// A scheduler decides when things happen, and what goes wrong.
+type scheduler interface {
+	// carry takes a request to the store, and sees that its locker receives one outcome.
 	carry(p *packet)
 	publish(to *locker, m wire.Message)
 	// act has a caller make its next move, in about d.
 	act(c *caller, d time.Duration, move func())
 }
 
-// A world is one run: a store, the lockers that share it, and what the judge has seen.
+// A world is one run: a store, the lockers that share it, and what the checker has seen.
 type world struct {
 	setting
-	medium medium
-	now    time.Duration // the true time, which is also the store's
-	agenda agenda
-	store  memstore.Store
+	scheduler scheduler
+	now       time.Duration // the true time, which is also the store's
+	timeline  timeline
+	store     memstore.Store
 
-	lockers  []*locker // the living, by slot
+	lockers  []*locker // those that are alive
 	channels map[string]*locker
 	locks    map[string]*lock
 	marks    map[string]mark // by wire.EntryID
 	open     int             // calls that are planned or under way
 
-	troubledUntil time.Duration // a fault may show until then
-	retracing     bool          // these steps have been verified before
-	tally         tally
-	violations    []violation
-	trace         []string
+	excusedUntil time.Duration // a fault may still have effects until then
+	replaying    bool          // these steps have been verified before
+	tally        tally
+	violations   []violation
+	trace        []string
 }
 
 // A tally counts what happened.
 type tally struct {
 	steps, acquisitions, relays, faults int
 	requests                            [wire.Probe + 1]int
-	refusals, verdicts                  [locktable.Released + 1]int
+	refusals, releaseResults            [locktable.Released + 1]int
 }
 
 func (t *tally) allRequests() (n int) {
@@ -89,21 +89,22 @@ func (w *world) logf(format string, args ...any) {
 	}
 }
 
-// after runs do in d. If it belongs to a locker, it waits out that one's pause and dies with it.
+// after runs do in d. If it belongs to a locker, it is put off while that locker is paused,
+// and dropped if it has died.
 func (w *world) after(d time.Duration, owner *locker, do func()) {
-	w.agenda.add(event{at: w.now + d, owner: owner, do: do})
+	w.timeline.add(event{at: w.now + d, owner: owner, do: do})
 }
 
 // advance runs the next event, and reports whether there was one.
 func (w *world) advance() bool {
-	if len(w.agenda.events) == 0 || len(w.violations) > 0 {
+	if len(w.timeline.events) == 0 || len(w.violations) > 0 {
 		return false
 	}
-	e := w.agenda.next()
+	e := w.timeline.next()
 	w.now = max(w.now, e.at)
 	switch l := e.owner; {
-	case w.now > doomsday:
-		w.breach(progress, "the run never ends")
+	case w.now > endOfTime:
+		w.violate(progress, "the run never ends")
 	case l != nil && l.dead:
 	case l != nil && w.now < l.pausedUntil:
 		// A process that wakes runs what is due in no particular order.
@@ -135,24 +136,24 @@ func (w *world) quiet() bool { return w.open <= 0 && !slices.ContainsFunc(w.lock
 
 // A packet is a request on its way.
 type packet struct {
-	from    *locker
-	request *wire.Request
-	sent    wire.Time
-	heard   bool // its locker has had the outcome
-	applied int
+	from      *locker
+	request   *wire.Request
+	sent      wire.Time
+	delivered bool // its locker has received the outcome
+	applied   int
 }
 
 // apply has the store run a request, and publishes its messages.
 func (w *world) apply(p *packet) wire.Outcome {
 	p.applied++
-	sender := memstore.Sender{Prefix: prefix, Channel: p.from.channel, Turns: w.turns, Sent: p.sent}
+	sender := memstore.Sender{Prefix: prefix, Channel: p.from.channel, Turns: w.foreignTurns, Sent: p.sent}
 	o, posts := w.store.Apply(w.micros(), sender, p.request)
 	if w.traced {
 		w.logf("store runs %v's %s", p.from, describe(&o))
 	}
 	w.watchStore(p, &o, posts)
 	for _, post := range posts {
-		w.medium.publish(w.channels[post.Channel], post.Message)
+		w.scheduler.publish(w.channels[post.Channel], post.Message)
 	}
 	return o
 }
@@ -165,18 +166,18 @@ type event struct {
 	do    func()
 }
 
-// An agenda is a heap of events. container/heap would allocate for each.
-type agenda struct {
+// A timeline is a heap of events. container/heap would allocate for each.
+type timeline struct {
 	events []event
 	added  int
 }
 
-func (a *agenda) before(i, j int) bool {
+func (a *timeline) before(i, j int) bool {
 	x, y := &a.events[i], &a.events[j]
 	return x.at < y.at || x.at == y.at && x.order < y.order
 }
 
-func (a *agenda) add(e event) {
+func (a *timeline) add(e event) {
 	a.added++
 	e.order = a.added
 	a.events = append(a.events, e)
@@ -185,7 +186,7 @@ func (a *agenda) add(e event) {
 	}
 }
 
-func (a *agenda) next() event {
+func (a *timeline) next() event {
 	first, n := a.events[0], len(a.events)-1
 	a.events[0], a.events = a.events[n], a.events[:n]
 	for i, child := 0, 1; child < n; i, child = child, 2*child+1 {

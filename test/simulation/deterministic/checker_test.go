@@ -10,10 +10,10 @@ import (
 	"github.com/weblock/weblock/internal/wire"
 )
 
-// This file keeps the judge's books. It goes by what callers and the store see,
+// This file records what the checker knows. It goes by what callers and the store see,
 // and never by a table's own account.
 
-// A rule is a promise that the judge checks.
+// A rule is a promise that is checked.
 type rule string
 
 const (
@@ -23,9 +23,9 @@ const (
 	fencing    rule = "fencing"
 	order      rule = "order"
 	progress   rule = "progress"
-	pace       rule = "pace"
+	pollRate   rule = "poll rate"
 	deadlines  rule = "deadlines"
-	honesty    rule = "honesty"
+	results    rule = "results"
 	leftovers  rule = "leftovers"
 )
 
@@ -36,22 +36,22 @@ type violation struct {
 
 func (v violation) String() string { return string(v.rule) + ": " + v.text }
 
-// breach records a broken promise, which ends the run.
-func (w *world) breach(r rule, format string, args ...any) {
+// violate records a broken promise, which ends the run.
+func (w *world) violate(r rule, format string, args ...any) {
 	w.violations = append(w.violations, violation{r, fmt.Sprintf("at %v ", w.now) + shorten(fmt.Sprintf(format, args...))})
 }
 
-// A mark is something that has befallen a claim, and that a promise makes an exception for.
+// A mark is something that has happened to a value, and that a promise makes an exception for.
 type mark uint8
 
 const (
-	evicted   mark = 1 << iota // by force
-	restored                   // the store granted it again after that
-	resent                     // its release was sent again after a broken connection
-	copied                     // the network delivered its release twice
-	stray                      // a request named it after its locker had heard the last of that request
-	unchecked                  // it won by SET NX, which does not read the queue
-	letGo                      // its locker has sent a release for it
+	evicted       mark = 1 << iota // by force
+	restored                       // the store granted it again after that
+	resent                         // its release was sent again after a broken connection
+	copied                         // the network delivered its release twice
+	lateCandidate                  // a request named it after its locker had received that request's outcome
+	wonBySetNX                     // it won by SET NX, which does not read the queue
+	releaseSent                    // its locker has sent a release for it
 )
 
 func (w *world) mark(value string, m mark) { w.marks[wire.EntryID(value)] |= m }
@@ -60,8 +60,8 @@ func (w *world) marked(value string, m mark) bool {
 	return len(w.marks) > 0 && w.marks[wire.EntryID(value)]&m != 0
 }
 
-// A witness is what the judge has noted of one waiter.
-type witness struct {
+// An observation is what the checker has seen of one waiter.
+type observation struct {
 	held      string    // the value that it holds under
 	trusted   wire.Time // the end of its lease, when last looked at
 	protected bool      // its lease was valid when its work ended
@@ -69,71 +69,71 @@ type witness struct {
 	revoked   locktable.Reason
 }
 
-// A lock is the judge's view of one key.
+// A lock is the checker's view of one key.
 type lock struct {
 	name    string
 	waiters []*caller // in order of joining
 	holders []*caller // from Admit to the end of their work
-	sides   map[*locker]*side
+	views   map[*locker]*lockerView
 
-	changed       time.Duration // when somebody last won, left or let go
-	troubledUntil time.Duration
-	resting       *caller // the last whose release was to start a minimum hold
-	restsUntil    time.Duration
-	fences        [3]int64 // the highest of readers, writers and limited holders
+	changed      time.Duration // when somebody last won, left or let go
+	excusedUntil time.Duration
+	minHolder    *caller // the last whose release was to start a minimum hold
+	minHoldUntil time.Duration
+	fences       [3]int64 // the highest of readers, writers and limited holders
 }
 
-// A side is one locker's dealings with a lock.
-type side struct {
-	ticket      string // the value that the store has queued
-	filed, ends time.Duration
+// A lockerView is what the checker knows of one locker on one lock.
+type lockerView struct {
+	ticket           string // the value that the store has queued
+	enqueuedAt, ends time.Duration
 
 	polls     int // since pollsFrom, when the lock's callers last changed
 	pollsFrom time.Duration
 
-	cutOffs int
-	lapsed  time.Duration // when a caller last ran out of time
+	cutOffs     int
+	outOfTimeAt time.Duration // when a caller last ran out of time
 }
 
 func (w *world) lock(name string) *lock {
 	k := w.locks[name]
 	if k == nil {
-		k = &lock{name: name, sides: map[*locker]*side{}}
+		k = &lock{name: name, views: map[*locker]*lockerView{}}
 		w.locks[name] = k
 	}
 	return k
 }
 
-func (k *lock) side(l *locker) *side {
-	s := k.sides[l]
+func (k *lock) lockerView(l *locker) *lockerView {
+	s := k.views[l]
 	if s == nil {
-		s = new(side)
-		k.sides[l] = s
+		s = new(lockerView)
+		k.views[l] = s
 	}
 	return s
 }
 
-// aftermath is how long a fault can show once it is over: a request times out, a
-// value that nobody wants runs out its lease, and the tickets are filed again.
-func (w *world) aftermath() time.Duration {
+// recoveryTime is how long a fault can show once it is over: a request times out, a
+// value that nobody wants runs out its lease, and the tickets are enqueued again.
+func (w *world) recoveryTime() time.Duration {
 	return clientTimeout + w.maxTTL*102/100 + 2*w.config.TicketTTL
 }
 
-// fault notes a fault that lasts for d.
+// fault records a fault that lasts for d.
 func (w *world) fault(d time.Duration) {
 	w.tally.faults++
-	w.troubledUntil = max(w.troubledUntil, w.now+d+w.aftermath())
+	w.excusedUntil = max(w.excusedUntil, w.now+d+w.recoveryTime())
 }
 
-// disturb notes that a lock may stand idle, or lose its order, for d and until the next poll.
-func (w *world) disturb(k *lock, d time.Duration) {
-	k.troubledUntil = max(k.troubledUntil, w.now+d+w.config.TicketTTL/2+w.handOff())
+// excuseKey records that a lock may stand idle, or lose its order, for d and until the next poll.
+func (w *world) excuseKey(k *lock, d time.Duration) {
+	k.excusedUntil = max(k.excusedUntil, w.now+d+w.config.TicketTTL/2+w.handOff())
 }
 
-// calmSince is when the last trouble for the lock ended, which may be in the future.
-func (w *world) calmSince(k *lock) time.Duration { return max(w.troubledUntil, k.troubledUntil) }
+// calmSince is when the last excuse for the lock ended, which may be in the future.
+func (w *world) calmSince(k *lock) time.Duration { return max(w.excusedUntil, k.excusedUntil) }
 
-// remove takes a caller off the lock's books.
+// remove takes a caller off the lock's lists of waiters and holders.
 func (w *world) remove(c *caller) {
 	k := c.k
 	for _, list := range [...]*[]*caller{&k.waiters, &k.holders} {
@@ -146,7 +146,7 @@ func (w *world) remove(c *caller) {
 
 func (w *world) watchJoin(c *caller) {
 	c.k.waiters = append(c.k.waiters, c)
-	c.k.side(c.l).polls = 0
+	c.k.lockerView(c.l).polls = 0
 }
 
 func (w *world) watchAdmit(c *caller) {
@@ -161,7 +161,7 @@ func (w *world) watchAdmit(c *caller) {
 	w.checkStart(c)
 	w.checkExclusion(c)
 	w.checkFence(c)
-	w.audit(c.k)
+	w.checkBacking(c.k)
 }
 
 // watchStore follows a request through the store.
@@ -169,21 +169,21 @@ func (w *world) watchStore(p *packet, o *wire.Outcome, posts []memstore.Post) {
 	r, k := p.request, w.lock(p.request.Key)
 	if o.Held && (r.Verb == wire.Evict || r.Verb == wire.Takeover) {
 		w.mark(r.Value, evicted)
-		w.disturb(k, 0)
+		w.excuseKey(k, 0)
 	}
-	if c := k.resting; c != nil && !c.l.careless && r.Verb == wire.Release && o.Held && r.Value == c.held {
-		k.restsUntil = c.acquired() + c.spec.MinHold*98/100 - ms
+	if c := k.minHolder; c != nil && !c.l.gaveUpCleanUp && r.Verb == wire.Release && o.Held && r.Value == c.held {
+		k.minHoldUntil = c.acquired() + c.opts.MinHold*98/100 - ms
 	}
-	if p.heard {
-		w.strayed(r)
+	if p.delivered {
+		w.markLateCandidates(r)
 	}
 	if r.TicketAction == wire.ReplaceTicket {
-		k.side(p.from).file(o.Enqueued, w.now, r.TicketTTL)
+		k.lockerView(p.from).enqueue(o.Enqueued, w.now, r.TicketTTL)
 	}
 	for _, g := range o.Grants {
 		w.watchGrant(k, p.from, g.Value)
 		if r.LikelyFree && w.now < w.calmSince(k) {
-			w.mark(g.Value, unchecked)
+			w.mark(g.Value, wonBySetNX)
 		}
 	}
 	for _, post := range posts {
@@ -191,17 +191,17 @@ func (w *world) watchStore(p *packet, o *wire.Outcome, posts []memstore.Post) {
 			w.watchGrant(k, w.channels[post.Channel], post.Value)
 		}
 	}
-	w.audit(k)
+	w.checkBacking(k)
 }
 
-func (w *world) strayed(r *wire.Request) {
+func (w *world) markLateCandidates(r *wire.Request) {
 	for _, t := range r.Candidates {
-		w.mark(t.Value, stray)
+		w.mark(t.Value, lateCandidate)
 	}
 }
 
 func (w *world) watchGrant(k *lock, to *locker, value string) {
-	if s := k.side(to); s.ticket == value {
+	if s := k.lockerView(to); s.ticket == value {
 		s.ticket = ""
 	}
 	if w.marked(value, evicted) {
@@ -209,9 +209,9 @@ func (w *world) watchGrant(k *lock, to *locker, value string) {
 	}
 }
 
-func (s *side) file(value string, now, life time.Duration) {
+func (s *lockerView) enqueue(value string, now, ticketTTL time.Duration) {
 	if value != s.ticket || now >= s.ends {
-		s.ticket, s.filed = value, now
+		s.ticket, s.enqueuedAt = value, now
 	}
-	s.ends = now + life - ms
+	s.ends = now + ticketTTL - ms
 }

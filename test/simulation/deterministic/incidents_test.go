@@ -8,52 +8,52 @@ import (
 	"github.com/weblock/weblock/internal/wire"
 )
 
-// A mishap befalls the locker in a slot, or a key, for about d.
-type mishap func(n *network, slot int, key string, d time.Duration)
+// An incident happens to a locker or a key, and lasts for about d.
+type incident func(n *network, lockerIndex int, key string, d time.Duration)
 
 var (
 	// Faults excuse order and speed everywhere, for a while.
-	faults = []mishap{(*network).pause, (*network).freezeLink, (*network).deafen, (*network).kill, (*network).freezeStore, (*network).forget}
-	// Intrusions are part of a healthy fleet's life.
-	intrusions = []mishap{(*network).evict, (*network).evict, (*network).intrude, (*network).shutDown}
+	faults = []incident{(*network).pause, (*network).freezeLink, (*network).unsubscribe, (*network).kill, (*network).freezeStore, (*network).deleteKey}
+	// Routine incidents are part of a healthy fleet's life.
+	routineIncidents = []incident{(*network).evict, (*network).evict, (*network).takeWithSetNX, (*network).shutDown}
 )
 
-func (n *network) pause(slot int, _ string, d time.Duration) {
-	l := n.lockers[slot]
+func (n *network) pause(lockerIndex int, _ string, d time.Duration) {
+	l := n.lockers[lockerIndex]
 	n.logf("%v is paused for %v", l, d)
 	n.fault(d)
 	l.pausedUntil = max(l.pausedUntil, n.now+d)
 }
 
-func (n *network) freezeLink(slot int, _ string, d time.Duration) {
-	l := n.lockers[slot]
+func (n *network) freezeLink(lockerIndex int, _ string, d time.Duration) {
+	l := n.lockers[lockerIndex]
 	n.logf("the link of %v is frozen for %v", l, d)
 	n.fault(d)
 	l.frozenUntil = max(l.frozenUntil, n.now+d)
 }
 
-func (n *network) deafen(slot int, _ string, d time.Duration) {
-	l := n.lockers[slot]
+func (n *network) unsubscribe(lockerIndex int, _ string, d time.Duration) {
+	l := n.lockers[lockerIndex]
 	n.logf("%v gets no messages for %v", l, d)
 	n.fault(d)
-	l.deafUntil = max(l.deafUntil, n.now+d)
+	l.unsubscribedUntil = max(l.unsubscribedUntil, n.now+d)
 	n.after(d, l, func() { l.step(locktable.Subscribed{}) })
 }
 
 // kill replaces a process. Its requests still land.
-func (n *network) kill(slot int, _ string, _ time.Duration) {
-	n.logf("%v is killed", n.lockers[slot])
+func (n *network) kill(lockerIndex int, _ string, _ time.Duration) {
+	n.logf("%v is killed", n.lockers[lockerIndex])
 	n.fault(0)
-	n.replace(slot).bury()
+	n.replace(lockerIndex).die()
 }
 
-func (n *network) replace(slot int) *locker {
-	old := n.lockers[slot]
-	n.lockers[slot] = n.boot(-old.drift)
+func (n *network) replace(lockerIndex int) *locker {
+	old := n.lockers[lockerIndex]
+	n.lockers[lockerIndex] = n.boot(-old.drift)
 	return old
 }
 
-func (l *locker) bury() {
+func (l *locker) die() {
 	l.dead = true
 	l.w.open -= l.calls
 	for _, k := range l.w.locks {
@@ -69,25 +69,25 @@ func (n *network) freezeStore(_ int, key string, d time.Duration) {
 	n.frozen[key[0]] = max(n.frozen[key[0]], n.now+d)
 }
 
-// forget deletes a lock with no word to its holders, as DEL or a failover does.
-func (n *network) forget(_ int, key string, _ time.Duration) {
+// deleteKey deletes a lock with no message to its holders, as DEL or a failover does.
+func (n *network) deleteKey(_ int, key string, _ time.Duration) {
 	n.logf("%s is deleted", key)
 	n.fault(0)
 	for _, h := range n.store.Inspect(n.micros(), key).Holders {
 		n.mark(h.Value, evicted)
 	}
 	n.store.Delete(n.micros(), key)
-	n.lock(key).pardon()
+	n.lock(key).endMinHold()
 }
 
-// pardon ends a minimum hold, which an operator may do.
-func (k *lock) pardon() { k.restsUntil = 0 }
+// endMinHold ends a minimum hold, which an operator may do.
+func (k *lock) endMinHold() { k.minHoldUntil = 0 }
 
 // evict is ForceRelease, which names the holder that it saw a round trip ago.
 func (n *network) evict(_ int, key string, _ time.Duration) {
 	holders := n.store.Inspect(n.micros(), key).Holders
 	if len(holders) > 0 {
-		victim := oneOf(n.dice, holders...).Value
+		victim := oneOf(n.random, holders...).Value
 		n.after(2*n.hop(), nil, func() { n.forceRelease(key, victim) })
 	}
 }
@@ -95,33 +95,33 @@ func (n *network) evict(_ int, key string, _ time.Duration) {
 func (w *world) forceRelease(key, victim string) {
 	operator := &locker{name: "the operator", channel: wire.Channel(prefix, "0")}
 	if w.apply(&packet{from: operator, request: &wire.Request{Verb: wire.Evict, Key: key, Value: victim}}).Held {
-		w.lock(key).pardon()
+		w.lock(key).endMinHold()
 	}
 }
 
-// intrude is a client that is not weblock, and polls with SET NX for a while.
-func (n *network) intrude(slot int, key string, d time.Duration) {
+// takeWithSetNX is a client that is not weblock, and polls with SET NX for a while.
+func (n *network) takeWithSetNX(lockerIndex int, key string, d time.Duration) {
 	ttl := min(d, 100*ms) + ms
 	switch {
 	case n.store.SetNX(n.micros(), key, "foreign", ttl):
 		n.logf("another client takes %s for %v", key, ttl)
-		n.disturb(n.lock(key), ttl)
+		n.excuseKey(n.lock(key), ttl)
 	case d > 0:
-		n.after(d/8+ms, nil, func() { n.intrude(slot, key, d*7/8-ms) })
+		n.after(d/8+ms, nil, func() { n.takeWithSetNX(lockerIndex, key, d*7/8-ms) })
 	}
 }
 
-// shutDown closes a locker, aborts what still runs after d, and starts another in its place.
-func (n *network) shutDown(slot int, _ string, d time.Duration) {
-	l := n.lockers[slot]
+// shutDown closes a locker, aborts what still runs after d, and starts another to replace it.
+func (n *network) shutDown(lockerIndex int, _ string, d time.Duration) {
+	l := n.lockers[lockerIndex]
 	n.after(0, l, func() {
 		l.closed = true
 		l.step(locktable.Close{})
 		n.after(d, l, func() { l.step(locktable.Abort{}) })
 	})
 	n.after(d/2, nil, func() {
-		if n.lockers[slot] == l {
-			n.lockers = append(n.lockers, n.replace(slot)) // it has no slot now, but must still end empty
+		if n.lockers[lockerIndex] == l {
+			n.lockers = append(n.lockers, n.replace(lockerIndex)) // it gets no new calls, but must still end empty
 		}
 	})
 }

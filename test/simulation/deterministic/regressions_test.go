@@ -8,17 +8,18 @@ import (
 	"github.com/weblock/weblock/internal/wire"
 )
 
-// These are bugs that the simulation found, cut down so that no seed matters. The judge fails them.
+// These are bugs that the simulation found, cut down so that no seed matters. The checker's
+// rules are their assertions.
 
 // defaults are weblocker's, on a network with a round trip of up to 1 ms.
 func defaults() setting {
 	return setting{
-		config: locktable.Config{CommandTimeout: 2 * time.Second, TicketTTL: 3 * time.Second, MaxWaiters: 1 << 20, MaxTotalWaiters: 1 << 20},
-		trip:   ms, maxTTL: 30 * time.Second,
+		config:    locktable.Config{CommandTimeout: 2 * time.Second, TicketTTL: 3 * time.Second, MaxWaiters: 1 << 20, MaxTotalWaiters: 1 << 20},
+		roundTrip: ms, maxTTL: 30 * time.Second,
 	}
 }
 
-// fleet returns so many lockers on a sound network.
+// fleet returns so many lockers on a network with no faults.
 func fleet(s setting, lockers int) *network {
 	w := newWorld(s)
 	for range lockers {
@@ -35,7 +36,7 @@ func (w *world) mustPass(t *testing.T) {
 		return
 	}
 	if w.traced {
-		t.Log("\n" + w.story())
+		t.Log("\n" + w.fullTrace())
 	}
 	t.Fatal(w.violations[0])
 }
@@ -43,19 +44,19 @@ func (w *world) mustPass(t *testing.T) {
 // An option changes a job.
 type option func(*job)
 
-func call(slot int, work time.Duration, options ...option) *job {
-	j := &job{slot: slot, key: "a", spec: plainSpec(), work: work}
+func call(lockerIndex int, work time.Duration, options ...option) *job {
+	j := &job{lockerIndex: lockerIndex, key: "a", opts: plainOptions(), work: work}
 	for _, o := range options {
 		o(j)
 	}
 	return j
 }
 
-func reading(j *job) { j.spec.Mode = wire.Shared }
-func barging(j *job) { j.spec.Barging = true }
+func reading(j *job) { j.opts.Mode = wire.Shared }
+func barging(j *job) { j.opts.Barging = true }
 
 func leavingAfter(d time.Duration) option {
-	return func(j *job) { j.patience, j.vanishes, j.heeds = d, true, true }
+	return func(j *job) { j.contextLasts, j.cancelsContext, j.stopsWork = d, true, true }
 }
 
 // inTurn runs the jobs, which arrive 10 ms apart.
@@ -78,9 +79,9 @@ func TestTheTicketPassesOnWhenAWaiterBehindABargerLeaves(t *testing.T) {
 	inTurn(t, call(1, 60*ms), call(0, ms, barging), call(0, ms, leavingAfter(15*ms)), call(0, ms), call(2, ms))
 }
 
-func TestAReaderKeepsItsPlaceWhenTheWriterAheadLeavesDuringTheHandOff(t *testing.T) {
-	for flinch := us; flinch < ms; flinch += 50 * us {
-		inTurn(t, call(0, 100*ms), call(0, ms, func(j *job) { j.flinch = flinch }), call(0, ms, reading), call(1, ms))
+func TestAReaderKeepsItsPositionWhenTheWriterAheadLeavesDuringTheHandOff(t *testing.T) {
+	for cancelDelay := us; cancelDelay < ms; cancelDelay += 50 * us {
+		inTurn(t, call(0, 100*ms), call(0, ms, func(j *job) { j.cancelDelay = cancelDelay }), call(0, ms, reading), call(1, ms))
 	}
 }
 
@@ -99,11 +100,11 @@ func TestAGrantIsConfirmedFromBehindABarger(t *testing.T) {
 	n.plan(0, call(0, 2*time.Second))
 	n.plan(10*ms, call(0, ms, barging))
 	n.plan(20*ms, call(0, ms, detached))
-	n.after(100*ms, nil, func() { n.forget(0, "a", 0) }) // so the next poll wins, with a holder still here
+	n.after(100*ms, nil, func() { n.deleteKey(0, "a", 0) }) // so the next poll wins, with a holder still here
 	n.mustPass(t)
 }
 
-func TestALockerKeepsItsPlaceWhenTheLastOfALongLineLeaves(t *testing.T) {
+func TestALockerKeepsItsPositionWhenTheLastOfManyCandidatesLeaves(t *testing.T) {
 	for leaves := 100 * ms; leaves < 103*ms; leaves += 100 * us {
 		n := fleet(defaults(), 2)
 		n.plan(0, call(0, 100*ms))
