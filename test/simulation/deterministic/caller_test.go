@@ -27,6 +27,8 @@ type job struct {
 	extendTTL  time.Duration
 	renewUntil time.Duration // from the start of the work, or 0
 
+	tokenUse
+
 	then func(*caller) // runs when the call has returned
 }
 
@@ -53,6 +55,9 @@ type caller struct {
 	value  string
 	since  wire.Time
 
+	hold    *hold // nil unless it has resumed, or has lent its own
+	resumed bool
+
 	arrived, joined, won, began, ended time.Duration
 	contextEnded                       bool
 	cutOff                             bool
@@ -60,6 +65,12 @@ type caller struct {
 	refusal                            locktable.Reason
 	observation
 }
+
+// The ids of a caller's Extend inputs.
+const (
+	extendID = 1 + iota
+	holdTokenExtendID
+)
 
 func (c *caller) String() string { return shorten(c.value) }
 
@@ -84,6 +95,7 @@ func (w *world) arrive(j *job) {
 	if j.contextLasts > 0 {
 		w.scheduler.act(c, l.until(c.since.Add(j.contextLasts)), c.endContext)
 	}
+	c.chooseHold()
 	c.join()
 }
 
@@ -105,6 +117,9 @@ func (c *caller) join() {
 	}
 	if c.usage == locktable.MultiKey {
 		call.Parent = new(locktable.MultiKeyCall)
+	}
+	if c.resumed {
+		call.Resume = &locktable.HoldRef{Digest: c.hold.digest, Fence: c.hold.fence, ParticipantID: c.l.signer.ParticipantID(count)}
 	}
 	if c.contextLasts > 0 && !c.cancelsContext {
 		call.ContextEnd = c.since.Add(c.contextLasts)
@@ -158,6 +173,9 @@ func (c *caller) retry() {
 }
 
 func (c *caller) finish() {
+	if state := c.waiter.State(); state != locktable.Done {
+		c.w.violate(leftovers, "the call of %v has returned, and its waiter is still %v", c, state)
+	}
 	c.stage = returned
 	c.w.open--
 	c.l.calls--
@@ -226,8 +244,11 @@ func (c *caller) startWork() {
 	if c.extends {
 		c.whileWorking(c.work/2, func() {
 			c.pendingExtends++
-			c.l.step(locktable.Extend{Waiter: c.waiter, TTL: c.extendTTL, ID: 1})
+			c.l.step(locktable.Extend{Waiter: c.waiter, TTL: c.extendTTL, ID: extendID})
 		})
+	}
+	if c.lendsAfter > 0 {
+		c.whileWorking(c.lendsAfter, c.askForHoldToken)
 	}
 	c.whileWorking(c.work, c.release)
 }
@@ -246,5 +267,6 @@ func (c *caller) release() {
 	if next := c.k.waiters; len(next) > 0 && next[0].cancelDelay > 0 {
 		c.w.scheduler.act(next[0], next[0].cancelDelay, next[0].endContext)
 	}
-	c.l.step(locktable.Release{Waiter: c.waiter, CutOff: c.cutOff})
+	c.leaveHold()
+	c.l.step(locktable.Release{Waiter: c.waiter, CutOff: c.cutOff, KeepParking: c.keepsParking})
 }

@@ -27,6 +27,7 @@ const (
 	deadlines  rule = "deadlines"
 	results    rule = "results"
 	leftovers  rule = "leftovers"
+	holdTokens rule = "hold tokens"
 )
 
 type violation struct {
@@ -42,7 +43,7 @@ func (w *world) violate(r rule, format string, args ...any) {
 }
 
 // A mark is something that has happened to a value, and that a promise makes an exception for.
-type mark uint8
+type mark uint16
 
 const (
 	evicted       mark = 1 << iota // by force
@@ -52,6 +53,8 @@ const (
 	lateCandidate                  // a request named it after its locker had received that request's outcome
 	wonBySetNX                     // it won by SET NX, which does not read the queue
 	releaseSent                    // its locker has sent a release for it
+	leftWithError                  // the store applied a participant's release, and then answered it with an error
+	wonAtExpiry                    // it won by SET NX just after a parked key had expired, before any waiter had polled
 )
 
 func (w *world) mark(value string, m mark) { w.marks[wire.EntryID(value)] |= m }
@@ -81,12 +84,18 @@ type lock struct {
 	minHolder    *caller // the last whose release was to start a minimum hold
 	minHoldUntil time.Duration
 	fences       [3]int64 // the highest of readers, writers and limited holders
+
+	holds []*hold // those that have had a hold token, oldest first
+	// unattendedUntil is when a hold with a hold token and no participant at work ends, or last ended.
+	unattendedUntil time.Duration
 }
 
 // A lockerView is what the checker knows of one locker on one lock.
 type lockerView struct {
 	ticket           string // the value that the store has queued
 	enqueuedAt, ends time.Duration
+
+	lastSentAt wire.Time // the latest among its requests that carried the queue and have reached the store
 
 	polls     int // since pollsFrom, when the lock's callers last changed
 	pollsFrom time.Duration
@@ -136,6 +145,9 @@ func (w *world) calmSince(k *lock) time.Duration { return max(w.excusedUntil, k.
 // remove takes a caller off the lock's lists of waiters and holders.
 func (w *world) remove(c *caller) {
 	k := c.k
+	if c.resumed && c.stage != working { // it is on no list, but the store may have kept the key for it
+		k.changed = w.now
+	}
 	for _, list := range [...]*[]*caller{&k.waiters, &k.holders} {
 		if i := slices.Index(*list, c); i >= 0 {
 			w.checkProgress(k)
@@ -145,6 +157,9 @@ func (w *world) remove(c *caller) {
 }
 
 func (w *world) watchJoin(c *caller) {
+	if c.resumed {
+		return
+	}
 	c.k.waiters = append(c.k.waiters, c)
 	c.k.lockerView(c.l).polls = 0
 }
@@ -155,25 +170,34 @@ func (w *world) watchAdmit(c *caller) {
 	if _, passes, _ := wire.ParseRelay(c.held); passes > 0 {
 		w.tally.relays++
 	}
-	w.checkOrder(c)
+	if c.resumed {
+		w.watchResume(c)
+	} else {
+		w.checkOrder(c)
+		w.checkFence(c)
+	}
 	w.remove(c)
 	c.k.holders = append(c.k.holders, c)
 	w.checkStart(c)
 	w.checkExclusion(c)
-	w.checkFence(c)
 	w.checkBacking(c.k)
 }
 
-// watchStore follows a request through the store.
-func (w *world) watchStore(p *packet, o *wire.Outcome, posts []memstore.Post) {
+// watchStore follows a request through the store. before is what checkHolds returned just before it.
+func (w *world) watchStore(p *packet, before wire.Entry, o *wire.Outcome, posts []memstore.Post) {
 	r, k := p.request, w.lock(p.request.Key)
 	if o.Held && (r.Verb == wire.Evict || r.Verb == wire.Takeover) {
 		w.mark(r.Value, evicted)
 		w.excuseKey(k, 0)
+		// A takeover may evict a hold that its first holder has left, unless only the minimum hold remains.
+		if _, _, lent := wire.ParseHold(before.Value); lent && !before.InMinHold {
+			k.endMinHold()
+		}
 	}
 	if c := k.minHolder; c != nil && !c.l.gaveUpCleanUp && r.Verb == wire.Release && o.Held && r.Value == c.held {
 		k.minHoldUntil = c.acquired() + c.opts.MinHold*98/100 - ms
 	}
+	w.excuseOvertakenLeave(k, p)
 	if p.delivered {
 		w.markLateCandidates(r)
 	}
@@ -185,6 +209,9 @@ func (w *world) watchStore(p *packet, o *wire.Outcome, posts []memstore.Post) {
 		if r.LikelyFree && w.now < w.calmSince(k) {
 			w.mark(g.Value, wonBySetNX)
 		}
+		if r.LikelyFree && k.unattendedUntil > 0 && w.now < k.unattendedUntil+w.handOff() {
+			w.mark(g.Value, wonAtExpiry)
+		}
 	}
 	for _, post := range posts {
 		if post.Kind == wire.Granted {
@@ -192,6 +219,7 @@ func (w *world) watchStore(p *packet, o *wire.Outcome, posts []memstore.Post) {
 		}
 	}
 	w.checkBacking(k)
+	w.checkHolds(k)
 }
 
 func (w *world) markLateCandidates(r *wire.Request) {

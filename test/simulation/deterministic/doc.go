@@ -5,5 +5,6 @@
 // One world serves three kinds of test. simulation_test.go gives it random plans,
 // search_test.go tries every order of a small case, and load_test.go counts the
 // requests of a large one. In all of them the same checker (checker_test.go) watches
-// every step. Its rules are in safety_test.go, order_test.go and results_test.go.
+// every step. Its rules are in safety_test.go, order_test.go and results_test.go, and
+// those for hold tokens in holdrules_test.go.
 package deterministic

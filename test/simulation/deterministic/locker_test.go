@@ -120,7 +120,7 @@ func (l *locker) receive(p *packet, o wire.Outcome) {
 	l.pendingRequests--
 	l.gaveUpCleanUp = l.gaveUpCleanUp || o.Fault == wire.Permanent
 	if o.Resent && p.request.Verb == wire.Release {
-		l.w.mark(p.request.Value, resent)
+		l.w.mark(l.w.subjectOf(p.request), resent)
 	}
 	l.step(locktable.Outcome{Outcome: o})
 	l.w.checkBacking(l.w.lock(p.request.Key))
@@ -130,5 +130,8 @@ func (l *locker) receive(p *packet, o wire.Outcome) {
 }
 
 func (l *locker) busy() bool { return l.pendingRequests > 0 || l.table.Busy() }
+
+// hasCleanedUp reports whether the store should have nothing of the locker's.
+func (l *locker) hasCleanedUp() bool { return l.idle() && !l.dead && !l.closed && !l.gaveUpCleanUp }
 
 func (l *locker) idle() bool { return l.calls == 0 && !l.busy() }

@@ -138,7 +138,7 @@ func (n *network) duplicate(p *packet) {
 func (w *world) recordCopy(p *packet) {
 	w.markLateCandidates(p.request)
 	if p.request.Verb == wire.Release {
-		w.mark(p.request.Value, copied)
+		w.mark(w.subjectOf(p.request), copied)
 	}
 }
 
@@ -163,6 +163,9 @@ func (n *network) failHalfWay(p *packet) {
 	n.toStore(p, 0, func(o wire.Outcome) {
 		if !n.config.RequireFullLease {
 			o = failure(p, wire.Answered, wire.Transient)
+			if r := p.request; r.Verb == wire.Release && r.Participant != nil {
+				n.mark(n.subjectOf(r), leftWithError)
+			}
 		} else if len(o.Grants) > 0 || o.Held && p.request.TTL > 0 {
 			o.Fault, o.Err = wire.Transient, wire.ErrNotReplicated
 			for i := range o.Grants {

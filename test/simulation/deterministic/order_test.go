@@ -56,7 +56,7 @@ func (w *world) unfair(first, later *caller) string {
 		slack = later.opts.RelaySlack * 102 / 100
 	}
 	switch s := first.k.lockerView(first.l); {
-	case later.opts.Barging:
+	case later.opts.Barging, w.marked(later.held, wonAtExpiry):
 	case calm && later.arrived > first.joined+slack+w.tie(first):
 		return "with no fault to blame"
 	case s.ticket == first.value && w.now < s.ends && later.arrived > s.enqueuedAt+slack+2*us+w.driftSince(first) && !w.marked(later.held, wonBySetNX):
@@ -72,7 +72,7 @@ func (w *world) checkProgress(k *lock) {
 		return
 	}
 	first, allowed := k.waiters[0], w.handOff()+w.foreignTurns.Gap*11/10
-	since := max(k.changed, first.joined, w.calmSince(k), k.minHoldUntil)
+	since := max(k.changed, first.joined, w.calmSince(k), k.minHoldUntil, k.unattendedUntil)
 	if c := k.minHolder; c != nil {
 		since = max(since, c.began+c.opts.MinHold*103/100+w.roundTrip)
 	}
@@ -109,7 +109,8 @@ func (w *world) hasRoom(k *lock) bool {
 // checkPollRate catches a key that polls as fast as it is answered. While nobody comes
 // or goes, the quickest proper polls are those that watch for a foreign turn's end.
 func (w *world) checkPollRate(l *locker, r *wire.Request) {
-	if r.Verb != wire.Acquire && r.Value != wire.NoValue {
+	isPoll := r.Verb == wire.Acquire || r.Value == wire.NoValue && r.Participant == nil
+	if !isPoll {
 		return
 	}
 	const burst, quickest = 16, 4 * ms

@@ -47,6 +47,7 @@ type plan struct {
 	keys        []string
 	gap         time.Duration // between calls for one key, on average
 	mix
+	tokens *tokenMix // nil if no call uses a hold token
 }
 
 // A mix holds the odds of each kind of call in one run.
@@ -62,6 +63,9 @@ type mix struct {
 // faults, a quarter as many follow once they are over.
 const callsInAWave = 80
 
+// One seed in holdTokenSeeds has calls that use hold tokens.
+const holdTokenSeeds = 7
+
 // populate makes the world of a seed, ready to run.
 func populate(seed uint64, s setting) *world {
 	d := newRandom(seed, 0)
@@ -76,6 +80,11 @@ func populate(seed uint64, s setting) *world {
 	w := newWorld(s)
 	p := &plan{random: d, setting: &w.setting, lockerCount: oneOf(d, 1, 2, 2, 3, 3, 5), keys: []string{"a", "b", "c"}[:oneOf(d, 1, 1, 2, 3)]}
 	p.gap, p.mix = d.between(s.roundTrip/2, 200*ms), p.newMix()
+	calls := callsInAWave
+	if seed%holdTokenSeeds == 0 {
+		p.addHoldTokens()
+		calls = calls * 5 / 8 // borrowers add to them
+	}
 	for range p.lockerCount {
 		var drift time.Duration
 		if s.drifting {
@@ -84,9 +93,9 @@ func populate(seed uint64, s setting) *world {
 		w.lockers = append(w.lockers, w.boot(drift))
 	}
 	w.logf("seed %d: %d lockers, %+v", seed, p.lockerCount, s)
-	span := p.wave(w, callsInAWave, ms)
+	span := p.wave(w, calls, ms)
 	if p.planIncidents(newNetwork(w, seed), span) {
-		p.wave(w, callsInAWave/4, span+3*longestFault+2*w.recoveryTime())
+		p.wave(w, calls/4, span+3*longestFault+2*w.recoveryTime())
 	}
 	return w
 }
@@ -168,6 +177,7 @@ func (p *plan) job() *job {
 	p.chooseWait(j)
 	p.chooseLease(j)
 	p.chooseMode(j)
+	p.chooseTokenUse(j)
 	return j
 }
 
@@ -238,7 +248,8 @@ func (p *plan) chooseMode(j *job) {
 }
 
 func (t tally) String() string {
-	s := words{fmt.Sprintf("%d acquisitions (%d by relay), %d faults, %d requests, %d steps; refusals:", t.acquisitions, t.relays, t.faults, t.allRequests(), t.steps)}
+	s := words{fmt.Sprintf("%d acquisitions (%d by relay, %d by resuming), %d parkings, %d faults, %d requests, %d steps; refusals:",
+		t.acquisitions, t.relays, t.resumes, t.parkings, t.faults, t.allRequests(), t.steps)}
 	for reason, n := range t.refusals {
 		s.add(n > 0, locktable.Reason(reason), "=", n)
 	}

@@ -117,3 +117,24 @@ func TestALockerKeepsItsPositionWhenTheLastOfManyCandidatesLeaves(t *testing.T) 
 		n.mustPass(t)
 	}
 }
+
+// The second hold replaces the record of the first. Late copies of the first holder's acquire
+// request, and of the request that created its hold, must still not bring that hold back.
+func TestLateRequestsDoNotCreateAHoldAgain(t *testing.T) {
+	lending := func(j *job) { j.lendsAfter = ms }
+	n := fleet(defaults(), 2)
+	var late []*packet
+	n.onSend = func(p *packet) {
+		if p.from == n.lockers[0] && p.request.Verb != wire.Release {
+			late = append(late, p)
+		}
+	}
+	n.plan(0, call(0, 10*ms, lending))
+	n.plan(50*ms, call(1, 10*ms, lending))
+	n.after(100*ms, nil, func() {
+		for _, p := range late {
+			n.apply(p)
+		}
+	})
+	n.mustPass(t)
+}

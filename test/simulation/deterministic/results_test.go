@@ -25,6 +25,7 @@ func (w *world) watchRefusal(c *caller, e *locktable.Effect) {
 		s.outOfTimeAt = w.now
 	}
 	w.remove(c)
+	w.excuseLeaving(c, e.Reason)
 	if w.foreignTurns.Every > 0 && len(c.k.holders) == 0 { // only the first waiter is told of a gap
 		w.excuseKey(c.k, 0)
 	}
@@ -52,6 +53,8 @@ func (w *world) explains(c *caller, e *locktable.Effect) bool {
 		return k.waitersIn(c.l) >= w.config.MaxWaiters
 	case locktable.TableFull:
 		return c.l.calls > w.config.MaxTotalWaiters
+	case locktable.Ended:
+		return c.resumed && w.holdMayHaveEnded(c)
 	case locktable.Locked:
 		return opts.MaxWait == 0 && (troubled || w.contended(c))
 	case locktable.Timeout:
@@ -75,7 +78,7 @@ func (k *lock) waitersIn(l *locker) (n int) {
 func (w *world) contended(c *caller) bool {
 	k, since := c.k, c.arrived-w.handOff()-w.foreignTurns.Gap
 	others := len(k.holders) > 0 || len(k.waiters) > 1 || len(k.waiters) == 1 && k.waiters[0] != c
-	return others || k.changed >= since || k.minHolder != nil && k.minHolder.began+k.minHolder.opts.MinHold*103/100 >= since || w.foreignTurns.Every > 0
+	return others || max(k.changed, k.unattendedUntil) >= since || k.minHolder != nil && k.minHolder.began+k.minHolder.opts.MinHold*103/100 >= since || w.foreignTurns.Every > 0
 }
 
 func (w *world) watchRevoke(c *caller, why locktable.Reason) {
@@ -118,7 +121,7 @@ func (w *world) watchExtendResult(c *caller, e *locktable.Effect) {
 	var explained bool
 	switch e.Reason {
 	case locktable.OK:
-		explained = c.validity() > 0 && e.LeaseLeft >= c.extendTTL
+		explained = c.validity() > 0 && (e.ExtendID == holdTokenExtendID || e.LeaseLeft >= c.extendTTL)
 	case locktable.Unavailable:
 		explained = w.excusedUntil > c.arrived
 	case locktable.Released:
@@ -163,13 +166,21 @@ func (w *world) watchReleaseResult(c *caller, result locktable.Reason) {
 	lost := result != locktable.OK && result != locktable.Unavailable
 	// A release that is answered late, or sent twice, cannot tell an eviction from its own doing.
 	unknowable := c.l.clock() >= c.trusted || w.marked(c.held, resent|restored)
+	// A Park fails if the hold has expired by the time it arrives, however well the work went.
+	parkedTooLate := c.parks > 0 && c.l.clock() >= c.trusted
+	// The table takes an error in reply to a participant's release to mean that nothing was
+	// applied. If it was, the repeat finds the hold gone, just as after a copy of the release.
+	looksLost := parkedTooLate || w.marked(c.held, evicted|copied|leftWithError)
+	if result == locktable.OK {
+		w.watchParking(c)
+	}
 	var complaint string
 	switch {
 	case !lost && !c.protected:
 		complaint = "its lease ended before its work"
 	case result == locktable.OK && c.unbacked && !unknowable:
 		complaint = "it was evicted before its work ended"
-	case lost && c.protected && !w.marked(c.held, evicted|copied):
+	case lost && c.protected && !looksLost:
 		complaint = "its work was protected"
 	case result == locktable.Unavailable && w.excusedUntil <= c.arrived:
 		complaint = "the store was in good health"

@@ -34,7 +34,7 @@ func (w *world) checkExclusion(c *caller) {
 		// An eviction excuses nothing within a locker, which knows that it has a holder.
 		excused := w.marked(h.held, evicted) || w.marked(c.held, evicted)
 		switch {
-		case h == c || h.validity() == 0:
+		case h == c || h.validity() == 0 || h.sharesHoldWith(c):
 		case !h.opts.Mode.Mixes(mode) && (!excused || h.l == c.l):
 			w.violate(exclusion, "%v was admitted to %s, which %v holds", c, c.key, h)
 		case !excused:
@@ -44,7 +44,7 @@ func (w *world) checkExclusion(c *caller) {
 	if mode > wire.Exclusive && together >= int(room) {
 		w.violate(exclusion, "%v was admitted to %s beside %d others", c, c.key, together)
 	}
-	if w.now < c.k.minHoldUntil && !w.marked(c.held, evicted) {
+	if w.now < c.k.minHoldUntil && !c.resumed && !w.marked(c.held, evicted) {
 		w.violate(exclusion, "%v was admitted to %s in a minimum hold that lasts until %v", c, c.key, c.k.minHoldUntil)
 	}
 }
@@ -125,11 +125,25 @@ func (w *world) checkLeftovers() {
 func (w *world) checkCleanedUp(name string) {
 	state := w.store.Inspect(w.micros(), name)
 	for _, e := range slices.Concat(state.Holders, state.Waiters) {
+		if _, digest, lent := wire.ParseHold(e.Value); lent {
+			w.checkNobodyAtWork(w.lock(name), digest, e)
+			continue
+		}
 		l := w.channels[wire.OwnerChannel(prefix, e.Value)]
-		if l != nil && l.idle() && !l.dead && !l.closed && !l.gaveUpCleanUp && !w.marked(e.Value, lateCandidate) && !strings.Contains(e.Value, ":rest=") {
+		if l != nil && l.hasCleanedUp() && !w.marked(e.Value, lateCandidate) && !strings.Contains(e.Value, ":rest=") {
 			w.violate(leftovers, "%v has nothing left to do, and the store still has %s in %s", l, e.Value, name)
 		}
 	}
+}
+
+// holdMemory is how long the store may keep the record of a hold that has ended.
+func (w *world) holdMemory() time.Duration {
+	for _, k := range w.locks {
+		if len(k.holds) > 0 {
+			return wire.HoldMemory
+		}
+	}
+	return 0
 }
 
 // checkEmpty runs when nothing is left to happen.
@@ -142,7 +156,7 @@ func (w *world) checkEmpty() {
 			w.violate(leftovers, "%v still has %s", l, text)
 		}
 	}
-	if w.now += w.recoveryTime() + w.foreignTurns.Every + w.foreignTurns.Gap; !w.store.Empty(w.micros()) {
+	if w.now += w.recoveryTime() + w.holdMemory() + w.foreignTurns.Every + w.foreignTurns.Gap; !w.store.Empty(w.micros()) {
 		w.violate(leftovers, "the store does not empty by itself")
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"runtime/debug"
 	"sync"
 	"testing"
+
+	"github.com/weblock/weblock/internal/locktable"
 )
 
 var (
@@ -72,6 +74,10 @@ func TestSimulation(t *testing.T) {
 	}
 	workers.Wait()
 	t.Log(total)
+	reachedHoldTokens := total.resumes > 0 && total.parkings > 0 && total.refusals[locktable.Ended] > 0
+	if *seeds >= 100 && !reachedHoldTokens {
+		t.Error("no seed resumed a hold, or none parked one, or none found one ended")
+	}
 }
 
 func (t *tally) add(other *tally) {
@@ -79,6 +85,8 @@ func (t *tally) add(other *tally) {
 	t.acquisitions += other.acquisitions
 	t.relays += other.relays
 	t.faults += other.faults
+	t.resumes += other.resumes
+	t.parkings += other.parkings
 	for i, n := range other.requests {
 		t.requests[i] += n
 	}

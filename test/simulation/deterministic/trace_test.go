@@ -40,6 +40,12 @@ func describeRequest(r *wire.Request) string {
 	s.add(r.TTL > 0, "ttl=", r.TTL)
 	s.add(r.MinHold > 0, "minHold=", r.MinHold)
 	s.add(r.LikelyFree, "nx")
+	if p := r.Participant; p != nil {
+		s.add(true, "hold=", strings.TrimLeft(p.Digest, "0"), " as ", p.ID)
+		s.add(p.CreatesHold, "creates")
+		s.add(p.Parking != "", "park=", p.Park)
+		s.add(p.EndsParkings, "endsParkings")
+	}
 	s.add(r.TicketAction != wire.KeepTicket, r.TicketAction)
 	for _, t := range r.Candidates {
 		s.add(true, "[", t.Value, " ", t.Flags, "]")
@@ -86,6 +92,10 @@ func (j *job) String() string {
 	s.add(opts.Takeover, "takeover")
 	s.add(j.usage == locktable.Detached, "detached")
 	s.add(j.usage == locktable.MultiKey, "otherKeysWait=", j.otherKeysWait)
+	s.add(j.resumes > 0, "resumes")
+	s.add(j.lendsAfter > 0, "lendsAfter=", j.lendsAfter)
+	s.add(j.parks > 0, "parks=", j.parks)
+	s.add(j.keepsParking, "keepsParking")
 	s.add(j.contextLasts > 0, "contextLasts=", j.contextLasts)
 	return s.String()
 }

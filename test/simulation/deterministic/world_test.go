@@ -66,7 +66,8 @@ type world struct {
 // A tally counts what happened.
 type tally struct {
 	steps, acquisitions, relays, faults int
-	requests                            [wire.Probe + 1]int
+	resumes, parkings                   int
+	requests                            [wire.Resume + 1]int
 	refusals, releaseResults            [locktable.Released + 1]int
 }
 
@@ -147,11 +148,12 @@ type packet struct {
 func (w *world) apply(p *packet) wire.Outcome {
 	p.applied++
 	sender := memstore.Sender{Prefix: prefix, Channel: p.from.channel, Turns: w.foreignTurns, Sent: p.sent}
+	before := w.checkHolds(w.lock(p.request.Key))
 	o, posts := w.store.Apply(w.micros(), sender, p.request)
 	if w.traced {
 		w.logf("store runs %v's %s", p.from, describe(&o))
 	}
-	w.watchStore(p, &o, posts)
+	w.watchStore(p, before, &o, posts)
 	for _, post := range posts {
 		w.scheduler.publish(w.channels[post.Channel], post.Message)
 	}
