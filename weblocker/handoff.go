@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/weblock/weblock/internal/callsite"
@@ -52,7 +53,8 @@ func (k *Lock) HoldToken(ctx context.Context) (string, error) {
 //
 // If it is not known whether Redis has the parking, Park returns the token and
 // [ErrReleaseFailed]: the token is good if Resume says so. It returns
-// [ErrLockLost] or [ErrReleased] if the lock had ended. After [ErrInvalidOption] or
+// [ErrLockLost] or [ErrReleased] if the lock had ended, and [ErrHoldEnded] if
+// [WebLocker.RunWithToken] has finished the hold. After [ErrInvalidOption] or
 // [errors.ErrUnsupported] the lock is still held. On a re-entered lock the parking
 // starts at once, and the other callers go on holding.
 func (k *Lock) Park(ctx context.Context, ttl time.Duration) (token string, err error) {
@@ -93,7 +95,14 @@ func (k *Lock) park(ctx context.Context, ttl time.Duration) (string, error) {
 			err = h.releaseFailed(err)
 		}
 	}
-	return token, cmp.Or(k.leave(), err)
+	if err = cmp.Or(k.leave(), err); err != nil || ttl == 0 {
+		return token, err
+	}
+	if h.record().Finished {
+		return "", fmt.Errorf("weblock: %v was not parked: %w: a run has finished it", h.request.key, ErrHoldEnded)
+	}
+	h.request.events.countPark()
+	return token, nil
 }
 
 // lend gives the hold its hold token, if it has none, and asks for a parking unless park is 0.
@@ -135,8 +144,11 @@ func (k *Lock) sendLent(ctx context.Context) error {
 //
 // Resume does not queue, and never retakes a lock. If the hold has ended, or the
 // token is not this lock's, the error matches [ErrNotAcquired] and [ErrHoldEnded].
-// The wait limit bounds only its retries while Redis fails. Fencing, the minimum
-// hold and the metadata stay the first holder's. ctx is as for [WebLocker.Acquire].
+// The wait limit bounds only its retries while Redis fails. Fencing and the minimum
+// hold stay the first holder's. ctx is as for [WebLocker.Acquire].
+//
+// Participants do not exclude each other. For a job that may be delivered twice, use
+// [WebLocker.RunWithToken]. Once the hold has had a run, Resume gets the latest run's fencing token.
 func (l *WebLocker) Resume(ctx context.Context, namespace, id, token string, opts ...LockOption) (*Lock, error) {
 	r := newRequest(ctx, l.core, Key{namespace, id}, locktable.Detached, callsite.Caller(), l.optionsFor(opts))
 	r.resumes = &token

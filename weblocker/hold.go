@@ -37,7 +37,7 @@ type hold struct {
 	ended       error              // ErrReleased or ErrLockLost, once it has
 	dependents  map[*Lock]struct{} // locks to cancel on a loss, besides the root
 	token       holdToken          // once the hold has one; a resumed hold has it from the start
-	keepParking bool               // the root was let go with Park(0)
+	keepParking bool               // the root was let go with Park(0), or is a run that failed
 
 	// renewalMu guards renewers, and keeps their changes in order on the way to the table.
 	renewalMu sync.Mutex
@@ -103,6 +103,9 @@ func (h *hold) reportAcquired() bool {
 	}
 	admitted := h.waiter.Hold().Admitted
 	h.recordLocked(EventAcquired, nil, admitted)
+	if r.resumes != nil {
+		r.events.countResume()
+	}
 	if r.contended {
 		r.core.monitor.Waited(hotkeys.Key(r.key), r.waitedUntil(admitted))
 	}

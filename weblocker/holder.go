@@ -45,15 +45,22 @@ type Caller struct {
 }
 
 // A Holder is a caller that has the lock.
+//
+// A hold that has a hold token is one Holder, however many participants it has. Its Value is the
+// lock's. The rest of its Caller, Since and SlowAfter are those of the participant at work, or of
+// several the one that joined last. While nobody is at work they are the first holder's. A process
+// of release 2 that has resumed the hold does not say who it is, so its Host is empty.
 type Holder struct {
 	Caller
 	// TTL is what is left of its lease. It is negative for another client's key
-	// that never expires, and 0 in an [AcquireError].
+	// that never expires, and 0 in an [AcquireError]. For a hold that has a hold token
+	// it lasts until the last lease or parking ends.
 	TTL time.Duration
 	// Resting means that its work is over, and [WithMinHold] keeps the key taken.
 	Resting bool
 	// Since is when its hold began, to within half a second. Inspect and List set it,
-	// but not on a quorum, nor for a holder of release 1 or one that is resting.
+	// but not on a quorum, nor for a holder of release 1 or one that is resting or parked.
+	// For a participant in a hold that has a hold token, it is when that began to work.
 	Since time.Time
 	// MayIncludeWait means that Since is only the earliest time at which the hold can have
 	// begun. Redis keeps the end of a wait for 6 s after the holder's process last reported it,
@@ -64,6 +71,13 @@ type Holder struct {
 	SlowAfter time.Duration
 	// Parked means that nobody is at work, and [Lock.Park] keeps the key taken.
 	Parked bool
+	// TakenBy is who first took the lock, or nil if that is the caller described.
+	TakenBy *Caller
+	// Others are the hold's other participants at work, in the order in which they joined.
+	Others []Caller
+
+	// workerIDs name the participants at work to the store. It is nil for a lock with no hold token.
+	workerIDs []string
 }
 
 // A Waiter is a caller that is waiting for the lock.
@@ -76,6 +90,9 @@ type Waiter struct {
 
 // String returns the host, pid and metadata, or else the value, safe to print.
 func (who Caller) String() string {
+	if who.isUnknownParticipant() {
+		return "an unknown process that has resumed the lock"
+	}
 	if who.Host == "" {
 		return printable(who.Value)
 	}

@@ -76,7 +76,8 @@ func (op *operator) inspect(ctx context.Context, t target, from wire.Source) (Lo
 	if err != nil {
 		return info, nil, storeError(ctx, err)
 	}
-	lock := reports.Read(state, time.Now())
+	now := time.Now()
+	lock := reports.Read(state, now)
 	op.driver.read(func(table *locktable.Table, _ wire.Time) { info.WaitingHere = table.QueueLength(t.name) })
 	lock.Correct(op.lockerID, info.WaitingHere)
 	info.Waiting, info.AtLeast = lock.Waiting()
@@ -84,8 +85,7 @@ func (op *operator) inspect(ctx context.Context, t target, from wire.Source) (Lo
 		h := describeHolder(entry.Value)
 		h.TTL, h.Since, info.Mode = entry.Time, lock.Holders[i].Since, h.Mode
 		h.MayIncludeWait = lock.Holders[i].MayIncludeWait
-		h.Parked, h.Resting = entry.Parked, h.Resting || entry.InMinHold
-		info.Holders = append(info.Holders, h)
+		info.Holders = append(info.Holders, h.withHoldState(&entry.HoldState, now))
 		for _, wait := range lock.Holders[i].Waits {
 			info.waitsFor = append(info.waitsFor, Key{wait.Key.Namespace, wait.Key.ID})
 		}

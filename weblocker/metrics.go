@@ -45,7 +45,7 @@ type metrics struct {
 
 	acquisitions, attempts, renewals               *prometheus.CounterVec
 	slow, lost, releaseErrors, evictions, unlocked *prometheus.CounterVec
-	deadlocks                                      *prometheus.CounterVec
+	deadlocks, parks, resumes                      *prometheus.CounterVec
 	attemptsTaken, wait, hold                      *prometheus.HistogramVec
 	waiters, holders                               *prometheus.GaugeVec
 	unsubscribed                                   prometheus.Gauge
@@ -80,6 +80,8 @@ func newMetrics() *metrics {
 	m.evictions = m.counter("evictions_total", "Holders that this process removed by takeover or forced release.")
 	m.unlocked = m.counter("unlocked_runs_total", "Work that ran without its lock, by the choice to fail open.")
 	m.deadlocks = m.counter("deadlocks_total", "Cycles of holders that wait for each other. One process counts each.")
+	m.parks = m.counter("parks_total", "Locks that were parked for the holder of a hold token.")
+	m.resumes = m.counter("resumes_total", "Calls that joined a hold by its hold token. They count as acquisitions too.")
 	m.attemptsTaken = m.histogram("acquisition_attempts", "Attempts that a successful call took.", []float64{1, 2, 3, 5, 10, 25})
 	m.wait = m.histogram("wait_duration_seconds", "Time from joining the queue to holding or giving up.", durationBuckets)
 	m.hold = m.histogram("hold_duration_seconds", "Time from holding to release or loss.", durationBuckets)
@@ -136,7 +138,7 @@ type series struct {
 	won, busy, failed                              prometheus.Counter
 	renewed, unrenewed                             prometheus.Counter
 	slow, lost, releaseErrors, evictions, unlocked prometheus.Counter
-	deadlocks                                      prometheus.Counter
+	deadlocks, parks, resumes                      prometheus.Counter
 	attemptsTaken, wait, hold                      prometheus.Observer
 	waiters, holders                               prometheus.Gauge
 }
@@ -181,6 +183,8 @@ func (mt *metrics) newSeries(label string) *series {
 		evictions:     mt.evictions.WithLabelValues(label),
 		unlocked:      mt.unlocked.WithLabelValues(label),
 		deadlocks:     mt.deadlocks.WithLabelValues(label),
+		parks:         mt.parks.WithLabelValues(label),
+		resumes:       mt.resumes.WithLabelValues(label),
 		attemptsTaken: mt.attemptsTaken.WithLabelValues(label),
 		wait:          mt.wait.WithLabelValues(label),
 		hold:          mt.hold.WithLabelValues(label),

@@ -1,6 +1,7 @@
 package weblocker
 
 import (
+	"context"
 	"crypto/tls"
 
 	"github.com/weblock/weblock/internal/contention/hotkeys"
@@ -13,6 +14,14 @@ func init() {
 	peek.At = func(locker any) peek.Locker { return (*peeked)(locker.(*WebLocker)) }
 	peek.OnLoss = func(lock any, lost func(cause error)) { lock.(*Lock).setOnLoss(lost) }
 	peek.WaitsFor = func(info any) any { return info.(LockInfo).waitsFor }
+	peek.OnlyOnHost = func(holder any, host string) bool { return holder.(Holder).onlyOn(host) }
+	peek.ReleaseAsSeen = func(ctx context.Context, locker any, namespace, id string, holder any) (bool, error) {
+		h := holder.(Holder)
+		return locker.(*WebLocker).core.operator.evict(ctx, Key{namespace, id}, h.Value, h.victims())
+	}
+	peek.Expire = func(ctx context.Context, locker, info any) error {
+		return locker.(*WebLocker).core.operator.expire(ctx, info.(LockInfo))
+	}
 	peek.WithTLS = func(configure func(*tls.Config) error) any {
 		return option(func(s *lockerOptions) { s.configureTLS = configure })
 	}

@@ -48,7 +48,9 @@ func (w *wait) init(r *request) locktable.Call {
 	}
 	if r.resumes != nil {
 		w.hold.token = parseHoldToken(*r.resumes)
-		call.Resume = &locktable.HoldRef{Digest: w.hold.token.digest(), Fence: w.hold.token.fence, ParticipantID: c.signer.ParticipantID(r.count)}
+		call.Resume = &locktable.HoldRef{
+			Digest: w.hold.token.digest(), Fence: w.hold.token.fence, ParticipantID: c.signer.ParticipantID(r.count), Run: r.isRun,
+		}
 	}
 	return call
 }

@@ -40,6 +40,9 @@ func (r *request) reenter() (*Lock, error) {
 	if r.outer = innermost(r.ctx); r.outer == nil {
 		return nil, nil
 	}
+	if err := r.checkRunReentry(); err != nil {
+		return nil, r.refuse(err, nil)
+	}
 	var outer *Lock
 	if r.resumes == nil {
 		outer = findHeld(r.outer, r.core, r.name)

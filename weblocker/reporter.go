@@ -161,6 +161,18 @@ func (rp *reporter) logEvent(ev Event) {
 	rp.options.log.write(rp.ctx, level, message, attrs...)
 }
 
+func (rp *reporter) countResume() {
+	if rp.series != nil {
+		rp.series.resumes.Inc()
+	}
+}
+
+func (rp *reporter) countPark() {
+	if rp.series != nil {
+		rp.series.parks.Inc()
+	}
+}
+
 // recordDeadlock counts a deadlock that the call waits in, and queues a warning if log is set.
 func (rp *reporter) recordDeadlock(dl *Deadlock, log, endsWait bool) {
 	if rp.series != nil {

@@ -31,6 +31,7 @@ type request struct {
 	options  *lockOptions
 	parent   *locktable.MultiKeyCall // nil unless the request is for one of several keys
 	resumes  *string                 // the hold token that it was given, or nil if it queues
+	isRun    bool                    // it resumes as a run, for RunWithToken
 	site     callsite.Site
 	start    time.Time
 	deadline wire.Time
@@ -139,7 +140,7 @@ func (r *request) waitedUntil(at wire.Time) time.Duration {
 func (r *request) reasonForRefusal(refusal *locktable.Effect) error {
 	switch refusal.Reason {
 	case locktable.Locked:
-		return ErrLocked
+		return r.withRunHint(ErrLocked, refusal)
 	case locktable.Ended:
 		return ErrHoldEnded
 	case locktable.KeyFull:
@@ -161,6 +162,9 @@ func (r *request) reasonForRefusal(refusal *locktable.Effect) error {
 	if r.ctx.Err() != nil { // the wait limit and the context ended at once
 		return r.ctx.Err()
 	}
+	if r.isRun {
+		return r.withRunHint(ErrTimeout, refusal)
+	}
 	if r.recursive {
 		return fmt.Errorf("%w: %s; see WithReentry", ErrTimeout, ErrReentrant.Error())
 	}
@@ -170,14 +174,15 @@ func (r *request) reasonForRefusal(refusal *locktable.Effect) error {
 // reasonForLapse is the reason for a request that won a lease, lost it before its work began, and may not try again.
 func (r *request) reasonForLapse(lapsed locktable.Hold) error {
 	removedFromStore := lapsed.Loss == locktable.Evicted || lapsed.Loss == locktable.NotHeld
+	onlyResumes := r.resumes != nil && !r.isRun // a run may have been taken over, and then its hold goes on
 	switch {
 	case lapsed.Loss == locktable.Closed:
 		return ErrClosed
 	case lapsed.RenewalFailed && r.core.options.backend != inMemory:
 		return unavailable(errLapsed)
-	case r.resumes != nil && removedFromStore:
+	case onlyResumes && removedFromStore:
 		return ErrHoldEnded
-	case r.resumes == nil && r.options.noWait():
+	case !onlyResumes && r.options.noWait():
 		return fmt.Errorf("%w: %w", ErrLocked, errLapsed)
 	}
 	// The caller itself was slow, which is no reason to fail open.
@@ -195,6 +200,9 @@ func (r *request) refuse(reason error, refusal *locktable.Effect) error {
 	}
 	if holder != "" {
 		e.Holder = backport.New(describeHolder(holder))
+		if refusal.HoldState != nil {
+			*e.Holder = e.Holder.withHoldState(refusal.HoldState, r.core.clock.wallTime(refusal.At))
+		}
 	}
 	switch {
 	case r.contended && causedByContention(reason):

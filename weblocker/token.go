@@ -11,7 +11,7 @@ import (
 	"github.com/weblock/weblock/internal/wire"
 )
 
-// A holdToken is 130 random bits, a hyphen, and the hold's fencing token or 0. Redis sees
+// A holdToken is 130 random bits, a hyphen, and the first holder's fencing token or 0. Redis sees
 // only its digest, which covers the fencing token too, so that cannot be altered. The zero
 // value is none.
 type holdToken struct {

@@ -457,6 +457,6 @@ func TestAMinimumHoldThatOutlastsItsParkingIsNotTakenOver(t *testing.T) {
 		w.refused(b.try(wl.WithTakeover(), wl.WithMaxWait(500*time.Millisecond)), wl.ErrTimeout)
 		_, err = b.ForceRelease(w.Context(), ns, id)
 		w.ok(err)
-		w.ok(b.try(wl.WithNoWait()))
+		w.ok(b.try()) // the key may first pass to the ticket of the takeover, which is being withdrawn
 	})
 }

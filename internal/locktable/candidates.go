@@ -142,9 +142,12 @@ func (t *Table) queueRequestEnded(k *key, p *pendingRequest, o *wire.Outcome) {
 	pl.pending, pl.lastGranted = nil, len(o.Grants)
 	pl.recordOutcome(o, t.now)
 	t.markChanged(k)
-	// If somebody here has the lock, that is later knowledge than the reply's.
-	if k.exclusiveHolder() == nil && len(o.Grants) == 0 {
-		t.recordHolder(k, o.Holder)
+	// If somebody here has the lock, that is later knowledge than the reply's. But the reply
+	// may tell of participants in other processes.
+	h := k.exclusiveHolder()
+	describesOwnHold := h != nil && h.hold.Value == o.Holder && o.HoldState != nil && !h.changedSince(p.request.SentAt)
+	if len(o.Grants) == 0 && (h == nil || describesOwnHold) {
+		t.recordHolder(k, o.Holder, o.HoldState)
 	}
 	// In the gap of a foreign turn the store refuses the candidates and names no holder. A
 	// takeover that finds this has no victim: whoever holds next came after its wait began.

@@ -15,9 +15,10 @@ type Effect struct {
 	Reason    Reason
 	Waiter    *Waiter
 	Request   *wire.Request
-	Err       error  // the store's fault, with the Reason Unavailable
-	Holder    string // a value seen holding the lock
-	Queued    int    // other waiters for the key
+	Err       error           // the store's fault, with the Reason Unavailable
+	Holder    string          // a value seen holding the lock
+	HoldState *wire.HoldState // of Holder's hold as it was seen At, in a Refuse; or nil
+	Queued    int             // other waiters for the key
 	ExtendID  uint64
 	LeaseLeft time.Duration
 	At        Time

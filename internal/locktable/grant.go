@@ -28,10 +28,13 @@ func (t *Table) receiveMessage(m *wire.Message) {
 			t.receiveGrant(m.Key, wire.Grant{Value: m.Value, SentAt: m.SentAt, Lease: m.Lease, Fence: m.Fence}, nil)
 		}
 	case wire.Evicted:
-		t.evicted(m.Key, m.Value)
+		t.evicted(m.Key, wire.EvictedValue(m.Value))
+	case wire.Revoked:
+		t.revoked(m.Key, m.Value)
 	case wire.Changed:
 		if k := t.keys[m.Key]; k != nil {
 			t.pollNowIfWaiting(k)
+			t.wakeRuns(k)
 		}
 	}
 }
@@ -176,7 +179,7 @@ func (t *Table) admit(w *Waiter, value string) {
 	t.holding++
 	w.hold.Value, w.hold.Admitted, w.hold.Began = value, t.now, t.now
 	t.startHoldTimers(w)
-	t.recordHolder(k, value)
+	t.recordHolder(k, value, nil)
 	t.emit(Effect{Kind: Admit, Waiter: w})
 	// The next waiter needs a ticket. A group's pending request has brought one already.
 	if w.options().exclusive() || k.poller.pending == nil {
@@ -190,6 +193,11 @@ func (t *Table) admit(w *Waiter, value string) {
 // evicted handles the news that a value was removed from the store by force.
 func (t *Table) evicted(name, value string) {
 	t.evictParticipants(name, value)
+	t.revoked(name, value)
+}
+
+// revoked is evicted for one entry alone. Other participants in its hold go on.
+func (t *Table) revoked(name, value string) {
 	switch e := t.findEntry(name, value); {
 	case e == nil:
 	case e.state == owned:

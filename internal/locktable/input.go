@@ -40,7 +40,8 @@ type (
 		Waiter *Waiter
 		// CutOff says that the caller's context ended during the work, which is a sign of overload.
 		CutOff bool
-		// KeepParking leaves the parkings that a participant found when it resumed. Otherwise they end.
+		// KeepParking leaves the parkings that a participant found when it resumed. Otherwise they end,
+		// and a run that has not parked the lock finishes its hold.
 		KeepParking bool
 		// Background says that the caller does not wait for the Finish.
 		Background bool

@@ -11,6 +11,7 @@ type key struct {
 	name     string
 	holders  list // one exclusive holder or the participants in its hold, or any number of one other mode
 	queue    waitQueue
+	runs     map[string]*runQueue // by the digest of their hold token
 	poller   poller
 	overload overload
 	shard    *shard // nil unless a caller has an outage limit

@@ -206,6 +206,7 @@ func (t *Table) extensionEnded(p *pendingRequest, o *wire.Outcome) {
 			e.validUntil = max(e.validUntil, wire.ValidUntil(p.request.SentAt, ttl))
 			t.setLeaseTimer(e)
 			e.participant.recordConfirmed(o)
+			w.hold.Finished = w.hold.Finished || o.Finished
 		case e.participant != nil && p.request.Participant == nil:
 			t.resendAsParticipant(p)
 			return

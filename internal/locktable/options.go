@@ -81,8 +81,10 @@ type MultiKeyCall struct {
 // A HoldRef identifies the hold that a call resumes.
 type HoldRef struct {
 	Digest        string // of the hold token
-	Fence         int64  // the hold's fencing token, or 0
+	Fence         int64  // the fencing token in the hold token, or 0
 	ParticipantID string // the call's name in the hold, unique in the fleet
+	// Run makes the call a run, which waits until no other participant is at work (run.go).
+	Run bool
 }
 
 // A Call is what is particular to one caller.

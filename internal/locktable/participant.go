@@ -26,6 +26,7 @@ type participant struct {
 	parkings     int  // how many it has asked for, which numbers the last
 	parkUntil    Time // the end of the last, or 0 once the store has confirmed it
 	endsParkings bool // its release ends the parkings that it found when it resumed
+	finishes     bool // it is a run, and its release finishes the hold
 }
 
 func (pt *participant) parkingID() string { return pt.id + "/" + strconv.Itoa(pt.parkings) }
@@ -72,11 +73,12 @@ func (t *Table) attachParticipant(p *pendingRequest, e *entry) {
 	// Only a valid lease may create the hold. After it has ended, the first holder's value
 	// can be in the store only because a delayed acquire request wrote it again.
 	createsHold := first && pt.storedValue == "" && t.now < e.validUntil
-	r.Participant = &wire.Participant{Digest: pt.digest, ID: pt.id, CreatesHold: createsHold, EndsParkings: pt.endsParkings}
+	r.Participant = &wire.Participant{Digest: pt.digest, ID: pt.id, CreatesHold: createsHold, EndsParkings: pt.endsParkings, Finishes: pt.finishes}
 	if !first {
 		r.Value = wire.NoValue
 	}
 	if createsHold && e.waiter != nil {
+		r.Participant.Worked = t.now.Sub(e.waiter.hold.Began)
 		r.MinHold = max(e.waiter.minHoldEnd().Sub(t.now), 0)
 	}
 	if pt.parkUntil > t.now {
@@ -102,7 +104,10 @@ func (t *Table) prepareToLeaveHold(w *Waiter, keepParking bool) {
 	switch {
 	case w.entry == nil || w.entry.participant == nil:
 	case t.checkLease(w):
-		w.entry.participant.endsParkings = !keepParking
+		pt := w.entry.participant
+		passedOn := w.run != nil && pt.parkings > 0 // that parking stands, however the run ends
+		pt.endsParkings = !keepParking || passedOn
+		pt.finishes = w.run != nil && !keepParking && !passedOn
 	case w.state == Lost:
 		w.entry.participant.parkUntil = 0
 	}
@@ -114,7 +119,11 @@ func (t *Table) prepareToLeaveHold(w *Waiter, keepParking bool) {
 func (t *Table) finishParticipant(p *pendingRequest, o *wire.Outcome) {
 	parks := p.request.Participant.Parking != ""
 	turnedDown := o.Fault == wire.Transient && o.Delivery == wire.Answered && !o.Held && !o.Resent
+	if o.Fault == wire.NoFault && p.entry.key != nil {
+		t.wakeRuns(p.entry.key) // they need not wait for the store's message
+	}
 	for w := range p.entry.releasers.all() {
+		w.hold.Finished = w.hold.Finished || o.Finished
 		switch {
 		case turnedDown && !t.closed:
 			t.timers.set(&w.timer, w.hold.Ended.Add(t.cfg.CommandTimeout))

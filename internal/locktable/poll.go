@@ -136,10 +136,11 @@ func (t *Table) clearPlaceholder(k *key) {
 	t.send(p, k.shard)
 }
 
-// recordHolder records a value that was seen holding the lock. It ignores "".
-func (t *Table) recordHolder(k *key, holder string) {
+// recordHolder records a value that was seen holding the lock, and the state of its hold or nil. It ignores "".
+func (t *Table) recordHolder(k *key, holder string, state *wire.HoldState) {
 	if holder != "" {
 		k.poller.recordHolder(holder, t.now)
+		k.poller.holdState = sighting{state, t.now}
 		k.queue.assignVictims(holder)
 	}
 }

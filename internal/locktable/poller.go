@@ -19,11 +19,18 @@ type poller struct {
 	silentSince Time  // since when requests have gone unanswered, or 0
 	roundTrip   time.Duration
 
-	holder        string // the value last seen holding the lock
-	holderSince   Time   // when it was first seen
-	holderIsSlow  bool   // it was seen again after extendAfter, so holds of this key tend to be long
-	mayHaveTicket bool   // the store may have a ticket or a placeholder of ours
-	lastGranted   int    // how many of the last request's candidates got the lock
+	holder        string   // the value last seen holding the lock
+	holdState     sighting // of that holder's hold, if it has a hold token
+	holderSince   Time     // when it was first seen
+	holderIsSlow  bool     // it was seen again after extendAfter, so holds of this key tend to be long
+	mayHaveTicket bool     // the store may have a ticket or a placeholder of ours
+	lastGranted   int      // how many of the last request's candidates got the lock
+}
+
+// A sighting is the state of a hold, as the store gave it at some time. The zero value is none.
+type sighting struct {
+	state *wire.HoldState
+	at    Time
 }
 
 // A contact says whether a key's last request was answered.

@@ -17,6 +17,7 @@ func (t *Table) resubscribed() {
 		if k.poller.contact != notAsked {
 			t.pollNowIfWaiting(k)
 		}
+		t.wakeRuns(k)
 		for w := range k.holders.all() {
 			t.rechecks.unsent = append(t.rechecks.unsent, w)
 		}

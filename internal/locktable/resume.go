@@ -8,7 +8,8 @@ import (
 
 // A waiter that resumes a hold joins, is refused and is admitted like any other (wait.go,
 // grant.go). But it is in no queue, and the key's poller does not ask for it. Its own entry
-// sends resume requests until the store has answered one, or the wait is over.
+// sends resume requests until the store has answered one, or the wait is over. A run does
+// the same, but may be told to wait (run.go).
 
 var errOvertaken = errors.New("the lock changed hands while the reply was on its way")
 
@@ -16,9 +17,12 @@ func (t *Table) startResume(w *Waiter) {
 	ref := w.call.Resume
 	t.setState(w, Resuming)
 	t.resuming++
-	w.hold.Fence = ref.Fence
 	w.entry = t.newEntry(w.key, ref.ParticipantID, wire.Exclusive)
 	w.entry.waiter, w.entry.participant = w, &participant{digest: ref.Digest, id: ref.ParticipantID}
+	if ref.Run {
+		t.enqueueRun(w)
+		return
+	}
 	t.emit(Effect{Kind: Joined, Waiter: w})
 	t.sendResume(w.entry)
 }
@@ -31,6 +35,10 @@ func (t *Table) sendResume(e *entry) {
 	p.entry, p.waiter = e, w
 	p.request.Mode, p.request.TTL, p.request.Priority = wire.Exclusive, w.options().TTL, wire.Normal
 	t.attachParticipant(p, e)
+	p.request.Participant.Value, p.request.Participant.Fence = w.call.Value, w.call.Resume.Fence
+	if w.run != nil {
+		t.makeRunRequest(w, p)
+	}
 	t.send(p, e.key.shard)
 }
 
@@ -39,9 +47,13 @@ func (t *Table) resumeEnded(p *pendingRequest, o *wire.Outcome) {
 	if w.state != Resuming {
 		return // it has left. Its clean-up makes the store remember that, so a late request cannot bring it back
 	}
+	if w.run != nil && t.runRequestEnded(p, o) {
+		return
+	}
 	validUntil := wire.ValidUntil(p.request.SentAt, p.request.TTL)
 	h := w.key.holders.last
-	overtaken := h != nil && !sameHold(h.entry, e) && h.changedSince(p.request.SentAt)
+	excludedSince := h != nil && !sameHold(h.entry, e) && h.changedSince(p.request.SentAt)
+	overtaken := excludedSince || p.request.SentAt <= e.evictedAt || w.overtakenByRun(p.request.SentAt)
 	switch {
 	case errors.Is(o.Err, wire.ErrTooManyParticipants):
 		t.refuse(w, KeyFull, o.Err)
@@ -50,7 +62,7 @@ func (t *Table) resumeEnded(p *pendingRequest, o *wire.Outcome) {
 			t.dropPossibleWrite(e)
 		}
 		t.resumeFailed(w, o.Fault, o.Err)
-	case !o.Held || p.request.SentAt <= e.evictedAt:
+	case !o.Held:
 		t.emit(Effect{Kind: Attempted, Waiter: w, Reason: Ended})
 		e.possibleWrites = 0 // whatever an earlier try stored has ended with the hold
 		t.setEntryState(e, unsent)
@@ -58,21 +70,29 @@ func (t *Table) resumeEnded(p *pendingRequest, o *wire.Outcome) {
 	case validUntil <= t.now:
 		t.resumeFailed(w, wire.Transient, errTooLate)
 	case overtaken:
-		// A caller here has won the lock since the request left, and only a new request can tell
-		// who holds. The store is not at fault, so no attempt limit forbids one.
+		// Since the request left, a caller here has won the lock or this one has been evicted. Only a
+		// new request can tell who holds, and whether the hold goes on. The store is not at fault, so
+		// no attempt limit forbids one.
 		t.emit(Effect{Kind: Attempted, Waiter: w, Reason: Unavailable, Err: errOvertaken})
 		t.sendResume(e)
 	default:
 		t.own(e, lease{validUntil: validUntil})
-		e.participant.storedValue = o.Holder
+		e.participant.storedValue, w.hold.Fence = o.Holder, o.Fence
+		if w.run != nil {
+			t.endEarlierParticipants(w, o)
+		}
 		t.admit(w, o.Holder)
+		w.key.poller.holdState = sighting{o.HoldState, t.now}
 	}
 }
 
 func (t *Table) resumeFailed(w *Waiter, fault wire.Fault, err error) {
 	t.emit(Effect{Kind: Attempted, Waiter: w, Reason: Unavailable, Err: err})
 	w.entry.participant.fault = err
-	if fault == wire.Permanent || w.outOfAttempts() {
+	if w.run != nil {
+		w.run.queue.fault = err
+	}
+	if fault == wire.Permanent || w.outOfAttempts() || w.takesOverHold() {
 		t.giveUp(w)
 		return
 	}

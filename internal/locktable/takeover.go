@@ -54,7 +54,7 @@ func (t *Table) takeoverEnded(p *pendingRequest, o *wire.Outcome) {
 		t.reportAttempt(p, w, Locked, nil, o.Holder)
 	}
 	if k.exclusiveHolder() == nil {
-		t.recordHolder(k, o.Holder)
+		t.recordHolder(k, o.Holder, o.HoldState)
 	}
 	t.giveUp(w)
 }

@@ -60,9 +60,7 @@ func (v *verifier) entry(e *entry) {
 	switch e.state {
 	case unsent, maybeStored:
 		if w != nil && w.state == Resuming {
-			v.resumers++
-			v.check(e.participant != nil && w.timer.due() <= w.call.Deadline, "%v could miss its deadline, or has no participant", w.call.Caller)
-			v.check(e.timer.due() != Never || v.isPending(e, wire.Resume), "%v will never ask to resume", w.call.Caller)
+			v.resumer(w)
 		}
 		v.check(w != nil && (w.state.Waiting() || w.state == Resuming), "%s is %v with nobody waiting for it", e.value, e.state)
 		v.check((e.possibleWrites == 0) == (e.state == unsent), "%s is %v after %d possible writes", e.value, e.state, e.possibleWrites)
@@ -81,6 +79,33 @@ func (v *verifier) entry(e *entry) {
 		v.check(w.state == Releasing && w.entry == e, "%v is among the releasers of %s, and is %v", w.call.Caller, e.value, w.state)
 		v.check(e.state == releasing || w.timer.due() != Never, "the release of %v could last for ever", w.call.Caller)
 	}
+}
+
+func (v *verifier) resumer(w *Waiter) {
+	v.resumers++
+	e := w.entry
+	v.check(e.participant != nil, "%v has no participant", w.call.Caller)
+	v.check(w.takesOverHold() || w.timer.due() <= w.call.Deadline, "%v could miss its deadline", w.call.Caller)
+	asks := e.timer.due() != Never || v.isPending(e, wire.Resume) || v.isPending(e, wire.StartRun)
+	behindAnotherRun := w.run != nil && w.run.queue.first != w && !w.run.takingOver
+	v.check(asks || behindAnotherRun, "%v will never ask to resume", w.call.Caller)
+	v.check(w.run == nil || w.run.queue == w.key.runs[w.call.Resume.Digest], "%v waits in a queue that its key does not have", w.call.Caller)
+}
+
+func (v *verifier) runs(k *key) {
+	for _, q := range k.runs {
+		v.check(q.len > 0, "%s has an empty queue of runs", k.name)
+		for w := range q.all() {
+			v.check(w.state == Resuming && w.key == k, "%v is among the waiting runs of %s, and is %v", w.call.Caller, k.name, w.state)
+		}
+	}
+	holding := 0
+	for h := range k.holders.all() {
+		if h.run != nil {
+			holding++
+		}
+	}
+	v.check(holding <= 1, "%d runs hold %s", holding, k.name)
 }
 
 func (v *verifier) isPending(e *entry, verb wire.Verb) bool {
@@ -105,6 +130,7 @@ func (v *verifier) key(k *key) {
 		v.check(v.pending[p.request.ID] == p, "%s counts a background release that has ended", k.name)
 	}
 	v.queue(k)
+	v.runs(k)
 	for h := range k.holders.all() {
 		v.holders++
 		v.check(h.state == Holding && h.key == k && h.entry.state == owned, "%v is among the holders of %s, and is %v", h.call.Caller, k.name, h.state)

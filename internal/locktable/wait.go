@@ -51,6 +51,8 @@ func (t *Table) checkArrival(k *key, w *Waiter) (Reason, error) {
 		return Closed, nil
 	case !queues && t.resuming >= t.cfg.MaxTotalWaiters:
 		return TableFull, nil
+	case !queues && w.call.Resume.Run && k.waitingRuns(w.call.Resume.Digest) >= t.cfg.MaxWaiters:
+		return KeyFull, errTooManyRuns
 	case queues && w.options().noWait() && k.mustWait(w) && !k.mayPassQueue(w):
 		return Locked, nil
 	case t.outageLimitReached(k, w):
@@ -86,6 +88,7 @@ func (t *Table) stopWaiting(w *Waiter) {
 	t.markChanged(k)
 	if w.state == Resuming {
 		t.resuming--
+		t.dequeueRun(w)
 		return
 	}
 	k.queue.drop(w)
@@ -113,6 +116,8 @@ func (t *Table) checkWait(w *Waiter) {
 		t.timers.set(&w.timer, t.nextWaitCheck(w))
 	case w.victim != "":
 		t.takeOver(w)
+	case w.run != nil && w.run.victims != nil:
+		t.takeOverHold(w)
 	default:
 		t.giveUp(w)
 	}
@@ -125,6 +130,9 @@ func (t *Table) giveUp(w *Waiter) {
 	k := w.key
 	fault, silentSince, taken := k.poller.fault, k.poller.silentSince, Timeout
 	switch {
+	case w.run != nil:
+		t.giveUpRun(w)
+		return
 	case w.state == Resuming:
 		fault, silentSince = w.entry.participant.fault, w.call.Since
 	case w.options().noWait():
@@ -197,8 +205,14 @@ func (t *Table) refuse(w *Waiter, reason Reason, err error) {
 func (t *Table) emitRefusal(k *key, w *Waiter, reason Reason, err error) {
 	t.setState(w, Done)
 	refusal := Effect{Kind: Refuse, Waiter: w, Reason: reason, Err: err}
-	if w.call.Resume == nil { // the queue and its holder did not stand in the way of one that resumes
+	switch {
+	case w.call.Resume == nil: // the queue and its holder did not stand in the way of one that resumes
 		refusal.Holder, refusal.Queued = k.poller.holder, k.queue.total()
+		refusal.HoldState, refusal.At = k.poller.holdState.state, k.poller.holdState.at
+	case w.run != nil && reason != Ended:
+		q := w.run.queue
+		refusal.Holder, refusal.Queued = q.holder, q.len
+		refusal.HoldState, refusal.At = q.holdState.state, q.holdState.at
 	}
 	t.emit(refusal)
 	t.stopPipelineAt(w)

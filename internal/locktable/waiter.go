@@ -19,7 +19,7 @@ const (
 	Skipped                 // under overload it has too little time left, and others go first
 	Confirming              // it was granted a lease that it may not start on, and asks for a full one
 	TakingOver              // its wait is over, and it has asked to evict the holder
-	Resuming                // it has asked to join a hold, and is in no queue
+	Resuming                // it has asked to join a hold, and is not in its key's queue
 	Holding                 // its work may run
 	Lost                    // its lease has ended, and its work has not
 	Releasing               // its work has ended, and the store has yet to say whether it held to the end
@@ -97,6 +97,7 @@ type Waiter struct {
 
 	attempts int
 	victim   string // the holder that a takeover may evict
+	run      *run   // nil unless its call is a run
 	hold     Hold
 }
 
@@ -110,6 +111,8 @@ type Hold struct {
 	Loss     Reason // OK unless it was lost before its release
 	// RenewalFailed says that the lease expired although the store had been asked to renew it.
 	RenewalFailed bool
+	// Finished says that the store has reported the hold as finished by a run, so that it takes no parking.
+	Finished bool
 
 	validUntil     Time // as it stood when the hold ended
 	autoRenewUntil Time // from Options.MaxHold, once the work has begun

@@ -2,6 +2,7 @@
 package peek
 
 import (
+	"context"
 	"crypto/tls"
 
 	"github.com/weblock/weblock/internal/contention/hotkeys"
@@ -36,3 +37,16 @@ var OnLoss func(lock any, lost func(cause error))
 // WaitsFor takes a weblocker.LockInfo, and returns the []weblocker.Key of the locks that its
 // holders have reported waiting for. Package weblocker sets it too.
 var WaitsFor func(info any) any
+
+// Expire has a *weblocker.WebLocker end the leases in a weblocker.LockInfo, as if they
+// had run out. It is for package weblockertest. Package weblocker sets it too.
+var Expire func(ctx context.Context, locker, info any) error
+
+// OnlyOnHost and ReleaseAsSeen are the two halves of ForceReleaseHost, so that the command can ask
+// in between. The first reports whether a weblocker.Holder belongs to the host alone. The second has
+// a *weblocker.WebLocker evict it, unless it has since been parked, or others have joined it.
+// Package weblocker sets them too.
+var (
+	OnlyOnHost    func(holder any, host string) bool
+	ReleaseAsSeen func(ctx context.Context, locker any, namespace, id string, holder any) (bool, error)
+)

@@ -14,6 +14,8 @@ type MessageKind string
 const (
 	Granted MessageKind = "grant"   // Value holds the lock for Lease, counted from SentAt
 	Evicted MessageKind = "evicted" // Value was removed by force
+	// Revoked says that the lease of the participant Value was ended by force. Its hold may go on.
+	Revoked MessageKind = "revoked"
 	Changed MessageKind = "changed" // the lock has changed, so the locker should poll it
 )
 

@@ -53,6 +53,13 @@ type Outcome struct {
 	RetryAfter     time.Duration // when the lock may come free with no message; 0 if unknown
 	WaitingLockers int           // about how many lockers wait, after a poll that enqueued a ticket; 0 if unknown
 
+	// These are for a hold that has a hold token.
+	HoldState *HoldState // of Holder's hold; nil if the store did not say
+	Fence     int64      // the fencing token of a participant that has joined, or 0
+	Busy      bool       // a StartRun must wait for those at work. RetryAfter is when their leases end
+	TookOver  bool       // a StartRun has ended the leases of its victims
+	Finished  bool       // a run has finished the hold, so it takes no more parkings
+
 	// QueueChecked says that OldestOtherWait is known. That is how long the oldest ticket
 	// of another locker had waited, or 0 if there was none.
 	QueueChecked    bool

@@ -29,11 +29,12 @@ const (
 	RelayUpdate             // Extend for a relay chain, which also stores Value as its present holder
 	Probe                   // find out whether Key's server would grant a lock
 	Resume                  // join the hold of Participant, with a lease of TTL
+	StartRun                // Resume, but only if no other participant is at work
 )
 
-// String names the verb. The script that joins a hold reads the names of Extend and Resume.
+// String names the verb. The script that joins a hold reads the names of Extend, Resume and StartRun.
 func (v Verb) String() string {
-	return [...]string{"acquire", "release", "evict", "takeover", "extend", "relay update", "probe", "resume"}[v]
+	return [...]string{"acquire", "release", "evict", "takeover", "extend", "relay update", "probe", "resume", "run"}[v]
 }
 
 // A TicketAction says what a Request does to the one ticket that the store keeps for
@@ -75,6 +76,7 @@ type Request struct {
 	TTL         time.Duration // for Extend, RelayUpdate and Resume
 	MinHold     time.Duration // how long a released key stays taken
 	Participant *Participant  // nil unless the hold has a hold token
+	Victims     *Victims      // nil unless an Evict is only for these, or a StartRun is a takeover
 
 	// SentAt is a time before the request left, and later than that of any earlier
 	// request. Leases count from it, and the store keeps the ticket with the latest.

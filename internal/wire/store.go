@@ -23,7 +23,8 @@ type Store interface {
 	// Ping returns nil if a lock could be granted now, whatever its key.
 	Ping(ctx context.Context) error
 	// Evict releases another locker's value, sends a message to its owner, and reports whether it held.
-	Evict(ctx context.Context, key, value string) (bool, error)
+	// With victims, it does so only if they are the ones at work.
+	Evict(ctx context.Context, key, value string, only *Victims) (bool, error)
 	// Inspect reads a lock without changing it.
 	Inspect(ctx context.Context, key string, from Source) (State, error)
 	// WriteReport sets this locker's report beside a lock, or with "" removes it. It never
@@ -82,11 +83,9 @@ type State struct {
 
 // An Entry is one holder or one ticket in a State.
 type Entry struct {
-	Value string
-	Time  time.Duration
-	// A hold that has a hold token, and no participant at work, is Parked if a parking
-	// keeps the key taken, and InMinHold if only its minimum hold does.
-	Parked, InMinHold bool
+	Value     string
+	Time      time.Duration
+	HoldState // zero unless it is a hold that has a hold token
 }
 
 // SortWaiters puts the oldest first.

@@ -13,6 +13,7 @@ import (
 	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/weblock/weblock/internal/peek"
 	"github.com/weblock/weblock/internal/testkit/faultlink"
 	"github.com/weblock/weblock/weblocker"
 )
@@ -106,16 +107,17 @@ func (l *Locker) WaitForWaiters(namespace, id string, n int) {
 // Expire ends the leases on a lock, and the next waiter is served. A holder on
 // this locker has been cancelled with [weblocker.ErrLockLost] by the time it
 // returns. It fails the test if nobody holds the lock.
+//
+// A parking outlasts the leases, so a retry can resume the hold. On a lock that is
+// only parked, it is the parking that expires.
 func (l *Locker) Expire(namespace, id string) {
 	l.t.Helper()
 	info, err := l.other.Inspect(context.Background(), namespace, id)
 	if err != nil || !info.Held() {
 		l.t.Fatalf("weblockertest: Expire: no holder of %v (error: %v)", info.Key, err)
 	}
-	for _, h := range info.Holders {
-		if _, err := l.ForceReleaseValue(context.Background(), namespace, id, h.Value); err != nil {
-			l.t.Fatalf("weblockertest: Expire: %v", err)
-		}
+	if err := peek.Expire(context.Background(), l.WebLocker, info); err != nil {
+		l.t.Fatalf("weblockertest: Expire: %v", err)
 	}
 }
 

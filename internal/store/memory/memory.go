@@ -68,8 +68,8 @@ func (s *Store) SendAll(requests []*wire.Request) {
 }
 
 // Evict implements wire.Store.
-func (s *Store) Evict(_ context.Context, key, value string) (bool, error) {
-	return s.apply(&wire.Request{Verb: wire.Evict, Key: key, Value: value}).Held, nil
+func (s *Store) Evict(_ context.Context, key, value string, only *wire.Victims) (bool, error) {
+	return s.apply(&wire.Request{Verb: wire.Evict, Key: key, Value: value, Victims: only}).Held, nil
 }
 
 // Inspect implements wire.Store.

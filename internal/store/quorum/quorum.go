@@ -84,8 +84,8 @@ func (q *Quorum) Ping(ctx context.Context) error {
 	return err
 }
 
-// Evict implements wire.Store.
-func (q *Quorum) Evict(ctx context.Context, key, value string) (bool, error) {
+// Evict implements wire.Store. A quorum has no hold tokens, so the value alone names the victim.
+func (q *Quorum) Evict(ctx context.Context, key, value string, _ *wire.Victims) (bool, error) {
 	t, err := q.awaitRound(ctx, func(onEnd func(*tally)) { q.coordinator.evict(key, value, onEnd) })
 	// One server is enough: its message can make the owner release on the others first.
 	return t.yes > 0, err

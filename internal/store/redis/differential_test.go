@@ -108,6 +108,8 @@ func (pr *pair) apply(from locker, requests ...*wire.Request) {
 		if want.WaitingLockers > 0 { // the scripts count every field of the queue, dead tickets and the last fence too
 			want.WaitingLockers = max(want.WaitingLockers, got.WaitingLockers)
 		}
+		pr.same("states of the hold", fmt.Sprintf("%+v", got.HoldState), fmt.Sprintf("%+v", want.HoldState))
+		want.HoldState = got.HoldState
 		pr.same("outcomes", fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", want))
 		pr.recordReached(got, posts[pr.model], len(requests) > 1)
 	}
@@ -149,6 +151,7 @@ var mustReach = []string{
 	"member extended", "another locker's wait reported", "minimum hold begun", "gap begun", "superseded request", "fencing token given", "foreign holder",
 	"grant in reply: shared", "grant in reply: exclusive", "grant in reply: limited", "several grants in reply", "barger granted",
 	"resume keep: held", "resume keep: not held", "participant left", "hold parked",
+	"run keep: held", "run keep: not held", "run must wait", "run took over", "hold finished", "holder described", "message: revoked",
 	"placeholder stored", "message: grant", "message: evicted", "message: changed",
 }
 
@@ -172,6 +175,10 @@ func (pr *pair) recordReached(o wire.Outcome, posts []memstore.Post, merged bool
 	record("member extended", r.Verb == wire.Extend && r.Mode != wire.Exclusive && o.Held)
 	record("participant left", r.Participant != nil && r.Verb == wire.Release && o.Held)
 	record("hold parked", r.Participant != nil && r.Participant.Parking != "" && o.Held)
+	record("run must wait", o.Busy)
+	record("run took over", o.TookOver)
+	record("hold finished", o.Finished)
+	record("holder described", r.Verb == wire.Acquire && o.HoldState != nil)
 	record("another locker's wait reported", o.OldestOtherWait > 0)
 	record("minimum hold begun", r.MinHold > 0 && o.Held)
 	record("foreign holder", o.Holder == foreignValue)

@@ -64,6 +64,7 @@ func needsReplicas(r *wire.Request) bool {
 }
 
 // extendsHold reports whether the request keeps a lock taken for longer, or opens it to more participants.
+// Finishing a hold counts too: if a failover lost that, the hold's job could run again.
 func extendsHold(r *wire.Request) bool {
 	if r.TTL > 0 {
 		return true
@@ -72,7 +73,7 @@ func extendsHold(r *wire.Request) bool {
 		return false
 	}
 	issuesHoldToken := r.Participant.CreatesHold && r.Verb != wire.Release
-	return issuesHoldToken || r.Participant.Parking != ""
+	return issuesHoldToken || r.Participant.Parking != "" || r.Participant.Finishes
 }
 
 // Encode implements batch.Owner.
@@ -130,9 +131,11 @@ func (e *exchange) Done(c *batch.Call) {
 }
 
 // needsHoldRecord reports whether the request is unsafe with the lock alone. A participant
-// could free the lock under another, and a takeover could cut a minimum hold short.
+// could free the lock under another, a takeover could cut a minimum hold short, and an
+// eviction could hit others than its victims.
 func needsHoldRecord(r *wire.Request) bool {
-	if r.Verb == wire.Takeover {
+	hasVictims := r.Verb == wire.Evict && r.Victims != nil
+	if r.Verb == wire.Takeover || hasVictims {
 		_, _, hasToken := wire.ParseHold(r.Value)
 		return hasToken
 	}

@@ -165,7 +165,7 @@ func TestFormatOfOurGrantAndEviction(t *testing.T) {
 		fields := p.HGetAll(p.Context(), pinnedQueue).Val()
 		p.matches(fmt.Sprint(fields), `map\[fence:\d{16} novelty:kept\]`)
 
-		_, err := p.ours.Evict(p.Context(), pinnedKey, theirValue)
+		_, err := p.ours.Evict(p.Context(), pinnedKey, theirValue, nil)
 		redistest.Must(p, err)
 		p.receives(`evicted 0 0 0 14 ` + pinnedKey + theirValue)
 	})

@@ -86,6 +86,8 @@ func (h *history) step() {
 	case n < 34 && len(h.sent) > 0:
 		late := oneOf(h, h.sent[max(len(h.sent)-8, 0):]...)
 		h.stores.apply(late.from, late.request)
+	case n < 38 && h.tokens:
+		h.parkedHold(key, a)
 	case n < 42 && h.plain:
 		h.handOff(oneOf(h, historyKeys[1:]...), a)
 	default:
@@ -128,6 +130,10 @@ func (h *history) send(key string, a *actor) {
 		h.release(a, r, own)
 	case n < 82:
 		r.Verb, r.Value = wire.Evict, subject
+		if h.tokens && h.chance(75) {
+			r.Victims = h.victims(key)
+			r.Victims.KeepParkings = h.chance(50)
+		}
 	case n < 86:
 		taker := h.caller(a)
 		taker.Flags = taker.Flags&wire.Fenced | wire.FullLease | wire.Barging

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 
@@ -11,8 +12,17 @@ import (
 	"github.com/weblock/weblock/internal/wire"
 )
 
-// replyHoldIsFull stands in place of the lease if a Resume finds that the hold has no room for it.
-const replyHoldIsFull = -2
+// The statuses in the reply of lua/hold_join.lua.
+const (
+	joinHeld int64 = iota + 1
+	joinTookOver
+	joinBusy
+	joinNotAParticipant
+	joinHoldIsFull
+)
+
+// leftFinishedHold stands in place of the step's subject_held for a participant that has left a finished hold in time.
+const leftFinishedHold = 2
 
 // staysInHold reports whether r is from a participant that joins its hold or stays in it.
 // Such a request changes no holder, so it needs neither the step nor the queue.
@@ -33,16 +43,26 @@ func participantArg(r *wire.Request) string {
 	const absent = "-"
 	p := cmp.Or(r.Participant, &wire.Participant{})
 	bit := map[bool]int{false: 0, true: 1}
+	victims := cmp.Or(r.Victims, &wire.Victims{})
 	var (
-		digest, id   = cmp.Or(p.Digest, absent), cmp.Or(p.ID, absent)
-		createsHold  = bit[p.CreatesHold]
-		minHoldMs    = wire.MillisecondsUp(r.MinHold)
-		parkingID    = cmp.Or(p.Parking, absent)
-		parkingTTLMs = wire.MillisecondsUp(p.Park)
-		endsParkings = bit[p.EndsParkings]
-		ttlMs        = r.TTL.Milliseconds()
+		digest, id              = cmp.Or(p.Digest, absent), cmp.Or(p.ID, absent)
+		createsHold             = bit[p.CreatesHold]
+		minHoldMs               = wire.MillisecondsUp(r.MinHold)
+		parkingID               = cmp.Or(p.Parking, absent)
+		parkingTTLMs            = wire.MillisecondsUp(p.Park)
+		endsParkings            = bit[p.EndsParkings]
+		ttlMs                   = r.TTL.Milliseconds()
+		workedMs                = p.Worked.Milliseconds()
+		value                   = cmp.Or(wire.EscapeValue(p.Value), absent)
+		finishes, keepsParkings = bit[p.Finishes], bit[victims.KeepParkings]
+		victimIDs               = absent
 	)
-	return fmt.Sprintf("%s %s %d %d %s %d %d %d", digest, id, createsHold, minHoldMs, parkingID, parkingTTLMs, endsParkings, ttlMs)
+	if r.Victims != nil {
+		victimIDs = strings.Join(victims.IDs, ",") + "," // so that an empty list is still a word
+	}
+	return fmt.Sprintf("%s %s %d %d %s %d %d %d %d %s %d %d %d %d %s",
+		digest, id, createsHold, minHoldMs, parkingID, parkingTTLMs, endsParkings, ttlMs,
+		workedMs, value, p.Fence, p.Attempt, finishes, keepsParkings, victimIDs)
 }
 
 func (e *exchange) encodeHoldJoin(c *batch.Call) {
@@ -52,32 +72,73 @@ func (e *exchange) encodeHoldJoin(c *batch.Call) {
 	c.SetScript(holdJoinScript, 2, r.Key, record, subject, verb, participantArg(r))
 }
 
+// readHoldJoin reads the reply that lua/hold_join.lua describes, and reports whether it had that form.
 func (e *exchange) readHoldJoin(o *wire.Outcome) bool {
 	in := readList(e.call.Val())
-	leaseLeftMs, holder := in.int(), in.string()
-	o.Held, o.LeaseLeft, o.Holder = leaseLeftMs >= 0, wire.Milliseconds(max(leaseLeftMs, 0)), holder
-	if leaseLeftMs == replyHoldIsFull {
+	status, timeMs, holder, fence, finished := in.int(), in.int(), in.string(), in.int(), in.int()
+	o.Holder, o.Finished, o.HoldState = holder, finished == 1, in.holdState()
+	switch status {
+	case joinHeld, joinTookOver:
+		o.Held, o.LeaseLeft, o.Fence, o.TookOver = true, wire.Milliseconds(timeMs), fence, status == joinTookOver
+	case joinBusy:
+		o.Busy, o.RetryAfter = true, wire.RetryAfter(timeMs)
+	case joinHoldIsFull:
 		o.Fault, o.Err = wire.Permanent, wire.ErrTooManyParticipants
+	case joinNotAParticipant:
+	default:
+		return false
 	}
 	return !in.bad
 }
 
-// readHoldState records in state whether only a parking, or only a minimum hold, keeps the
-// key taken. It asks Redis only if the holder has a hold token.
+// holder reads the holder in a step's reply, which lua/step_holder.lua may have described.
+func (l *replyList) holder() (string, *wire.HoldState) {
+	if l.more() {
+		if _, isPlain := l.items[0].(string); isPlain {
+			return l.string(), nil
+		}
+	}
+	described := l.list()
+	value, state := described.string(), described.holdState()
+	l.bad = described.bad
+	return value, state
+}
+
+// holdState reads the list of lua/hold_describe.lua. It returns nil for an empty one.
+func (l *replyList) holdState() *wire.HoldState {
+	in := l.list()
+	if !in.more() {
+		return nil
+	}
+	nowMs, onlyMinHold := in.int(), in.int() == 1
+	state := &wire.HoldState{InMinHold: onlyMinHold, Parked: !onlyMinHold && !in.more()}
+	for in.more() {
+		state.AtWork = append(state.AtWork, wire.ParseWorker(in.string(), nowMs))
+	}
+	l.bad = in.bad
+	return state
+}
+
+// readHoldState adds to state what keeps the key taken. It asks Redis only if the holder has a hold token.
 func (s *Server) readHoldState(ctx context.Context, key string, state wire.State) error {
 	if len(state.Holders) != 1 {
 		return nil
 	}
-	_, digest, ok := wire.ParseHold(state.Holders[0].Value)
-	if !ok {
+	holder := &state.Holders[0]
+	if _, _, ok := wire.ParseHold(holder.Value); !ok {
 		return nil
 	}
-	c := batch.NewScriptCall(holdStateScript, key, batch.Route{Priority: wire.Normal}, 2,
-		key, wire.ParticipantsKey(s.cfg.Prefix, key), participantArg(&wire.Request{Participant: &wire.Participant{Digest: digest}}))
-	if err := s.transport.Do(ctx, c); err != nil && !redis.IsTryAgainError(err) { // while its slot migrates it shows as held
+	c := batch.NewScriptCall(holdStateScript, key, batch.Route{Priority: wire.Normal}, 2, key, wire.ParticipantsKey(s.cfg.Prefix, key), holder.Value)
+	if err := s.transport.Do(ctx, c); redis.IsTryAgainError(err) {
+		return nil // while its slot migrates it shows as the first holder's
+	} else if err != nil {
 		return err
 	}
-	keptBy := c.Val()
-	state.Holders[0].Parked, state.Holders[0].InMinHold = keptBy == "parking", keptBy == "minimum hold"
+	in := replyList{items: []any{c.Val()}}
+	if described := in.holdState(); in.bad {
+		return badReply(c)
+	} else if described != nil {
+		holder.HoldState = *described
+	}
 	return nil
 }

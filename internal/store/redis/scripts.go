@@ -13,13 +13,14 @@ var luaFiles embed.FS
 // Each script is several files joined together, so that a file sees the locals of those before it.
 var (
 	// stepScript makes every change of holder or of ticket. lua/step.lua explains it.
-	stepScript = load("step_args", "shortcuts", "common", "primary", "relay", "holders", "queue", "foreign_turns", "step", "step_reply")
+	stepScript = load("step_args", "shortcuts", "common", "primary", "relay", "holders", "queue", "foreign_turns", "step",
+		"hold_describe", "step_holder", "step_reply")
 
 	// These three know of hold tokens. lua/hold_record.lua explains what they store.
-	holdJoinScript  = load("hold_args", "common", "primary", "hold_record", "hold_join")
-	holdStateScript = load("hold_args", "common", "hold_record", "hold_state")
+	holdJoinScript  = load("hold_args", "common", "primary", "hold_record", "hold_run", "hold_describe", "hold_join")
+	holdStateScript = load("common", "hold_describe", "hold_state")
 	holdLeaveScript = load("hold_args", "step_args", "common", "primary", "relay", "holders", "queue", "foreign_turns",
-		"hold_record", "hold_leave", "step", "hold_leave_reply")
+		"hold_record", "hold_run", "hold_leave", "step", "hold_describe", "step_holder", "hold_leave_reply")
 
 	releaseManyScript    = load("release_many")
 	releaseMembersScript = load("common", "release_members")

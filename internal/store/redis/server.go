@@ -57,10 +57,10 @@ func (s *Server) newExchange(r *wire.Request, done func(wire.Outcome)) *exchange
 }
 
 // Evict implements wire.Store.
-func (s *Server) Evict(ctx context.Context, key, value string) (bool, error) {
+func (s *Server) Evict(ctx context.Context, key, value string, only *wire.Victims) (bool, error) {
 	var o wire.Outcome
 	done := make(chan struct{})
-	s.Start(&wire.Request{Verb: wire.Evict, Key: key, Value: value}, func(result wire.Outcome) {
+	s.Start(&wire.Request{Verb: wire.Evict, Key: key, Value: value, Victims: only}, func(result wire.Outcome) {
 		o = result
 		close(done)
 	})

@@ -108,8 +108,10 @@ func (e *exchange) readStep(o *wire.Outcome) bool {
 	}
 
 	in := readList(e.call.Val())
-	subjectHeld, expiringHolder, retryAfterMs := in.int(), in.string(), in.int()
-	o.Held, o.Holder, o.RetryAfter = subjectHeld == 1, expiringHolder, wire.RetryAfter(retryAfterMs)
+	subjectHeld := in.int()
+	o.Held, o.Finished = subjectHeld != 0, subjectHeld == leftFinishedHold
+	o.Holder, o.HoldState = in.holder()
+	o.RetryAfter = wire.RetryAfter(in.int())
 	if enqueued, ok := in.candidate(r.Candidates); ok {
 		o.Enqueued = enqueued.Value
 	}

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/weblock/weblock/internal/wire"
 )
 
 // Dump prints a lock's keys as Redis would have them. Each key is a line of its
@@ -32,11 +34,25 @@ func (r *record) dump() []string {
 	if r.digest == "" {
 		return nil
 	}
-	text := strings.Join(append([]string{r.digest, fmt.Sprint(r.minHoldEnds)}, r.earlier...), " ")
-	for _, e := range r.entries {
-		text += fmt.Sprintf("\n%c %s %d", e.kind, e.id, e.ends)
+	head := []string{r.digest, fmt.Sprint(r.minHoldEnds)}
+	if r.finished {
+		head = append(head, fmt.Sprint("f", r.fence))
+	} else if r.fence > 0 {
+		head = append(head, fmt.Sprint("e", r.fence))
 	}
-	return []string{text}
+	lines := []string{strings.Join(append(head, r.earlier...), " ")}
+	for i, e := range r.entries {
+		// A participant whose lease had ended by the last write keeps its details only if it is a run.
+		name, wasLive := e.id, i >= r.ended
+		if hasDetails := wasLive || e.attempt > 0; e.kind == holding && hasDetails {
+			name = fmt.Sprintf("%s;%d;%d;%d;%s", e.id, e.began, e.attempt, e.parkingLeft, wire.EscapeValue(e.value))
+		}
+		lines = append(lines, fmt.Sprintf("%c %s %d", e.kind, name, e.ends))
+	}
+	for i, lockerID := range r.waitingLockers {
+		lines = slices.Insert(lines, 1+r.ended+i, "w "+lockerID+" 0")
+	}
+	return []string{strings.Join(lines, "\n")}
 }
 
 func (g *group) dump() (members []string) {

@@ -2,9 +2,7 @@ package memstore
 
 import (
 	"slices"
-	"strings"
 
-	"github.com/weblock/weblock/internal/backport"
 	"github.com/weblock/weblock/internal/wire"
 )
 
@@ -17,13 +15,24 @@ type record struct {
 	// Live entries stand in order of arrival, so the parkings that a participant found when it
 	// joined are those before it. Ended ones are kept so that a repeated request changes nothing.
 	entries []entry
+	ended   int // how many of them had ended when the record was last saved. Those stand first
 	expires int64
+
+	fence          int64    // the fencing token of the hold's latest run, or 0
+	finished       bool     // a run has finished the hold
+	waitingLockers []string // those that have a run waiting, oldest first
 }
 
 type entry struct {
 	kind entryKind
 	id   string
 	ends int64
+
+	// These are for a participant.
+	began       int64
+	value       string // its own, or "" for the first holder
+	attempt     int    // 0 unless it is a run
+	parkingLeft int64  // of the parking that a run found
 }
 
 // An entryKind is the letter that the scripts store.
@@ -59,7 +68,7 @@ func (r *record) find(id string) int {
 
 // add returns the index of the new entry.
 func (r *record) add(kind entryKind, id string, ends int64) int {
-	r.entries = append(r.entries, entry{kind, id, ends})
+	r.entries = append(r.entries, entry{kind: kind, id: id, ends: ends})
 	return len(r.entries) - 1
 }
 
@@ -73,8 +82,31 @@ func (r *record) countLive(now int64) (count int, last int64) {
 	return count, last
 }
 
+// listAtWork returns the participants whose leases have not ended, and when the last of those ends.
+func (r *record) listAtWork(now int64) (atWork []entry, last int64) {
+	last = now
+	for _, e := range r.entries {
+		if e.atWork(now) {
+			atWork, last = append(atWork, e), max(last, e.ends)
+		}
+	}
+	return atWork, last
+}
+
+// endParkings ends those among the first count entries.
+func (r *record) endParkings(count int) {
+	for i, e := range r.entries[:count] {
+		if e.kind == parking {
+			r.entries[i].kind = leftInTime
+		}
+	}
+}
+
 // hasHoldToken reports whether the lock's hold has a hold token, and the record is that hold's.
 func (l *lock) hasHoldToken() bool {
+	if l.record.digest == "" {
+		return false
+	}
 	_, digest, ok := wire.ParseHold(l.holder)
 	return ok && digest == l.record.digest
 }
@@ -85,8 +117,18 @@ func (l *lock) onlyMinHold(now int64) bool {
 	return l.hasHoldToken() && live == 0 && l.record.minHoldEnds > now
 }
 
-func (l *lock) parked(now int64) bool {
-	return l.hasHoldToken() && !l.onlyMinHold(now) && !slices.ContainsFunc(l.record.entries, func(e entry) bool { return e.atWork(now) })
+// describeHold returns nil unless the lock's hold has a hold token.
+func (l *lock) describeHold(now int64) *wire.HoldState {
+	if !l.hasHoldToken() {
+		return nil
+	}
+	atWork, _ := l.record.listAtWork(now)
+	state := &wire.HoldState{InMinHold: l.onlyMinHold(now)}
+	state.Parked = len(atWork) == 0 && !state.InMinHold
+	for _, e := range atWork {
+		state.AtWork = append(state.AtWork, wire.Worker{ID: e.id, Known: true, Value: e.value, Worked: wire.Milliseconds(now - e.began), IsRun: e.attempt > 0})
+	}
+	return state
 }
 
 // openHold reports whether the participant's hold has the lock. It creates the record if the
@@ -111,7 +153,8 @@ func (s *step) openHold() bool {
 	if r.MinHold > 0 {
 		s.record.minHoldEnds = s.now + wire.MillisecondsUp(r.MinHold)
 	}
-	s.record.add(holding, p.ID, s.expires+1)
+	first := s.record.add(holding, p.ID, s.expires+1)
+	s.record.entries[first].began = s.now - p.Worked.Milliseconds()
 	return true
 }
 
@@ -120,7 +163,7 @@ func (s *step) openHold() bool {
 // those too. In a full record it replaces all parkings, and lasts as long as the longest.
 func (s *step) addParking() {
 	p := s.request.Participant
-	if p.Parking == "" || s.record.find(p.Parking) >= 0 {
+	if s.record.finished || p.Parking == "" || s.record.find(p.Parking) >= 0 {
 		return
 	}
 	ends := s.now + wire.MillisecondsUp(p.Park)
@@ -142,124 +185,11 @@ func (s *step) saveHold(until int64) {
 		if e.live(s.now) {
 			live = append(live, e)
 		} else {
+			e.value = ""
 			ended = append(ended, e)
 		}
 	}
-	s.record.entries = slices.Concat(ended[max(len(ended)-wire.MaxFormerParticipants, 0):], live)
+	ended = ended[max(len(ended)-wire.MaxFormerParticipants, 0):]
+	s.record.entries, s.record.ended = slices.Concat(ended, live), len(ended)
 	s.expires, s.record.expires = until, until+wire.HoldMemory.Milliseconds()
-}
-
-// joinHold serves a participant that stays: it adds it to the hold, or extends its lease.
-func (s *step) joinHold() {
-	if !s.openHold() {
-		return
-	}
-	r, rec := s.request, &s.record
-	own := rec.find(r.Participant.ID)
-	if own < 0 || !rec.entries[own].live(s.now) {
-		// A participant whose lease ended before the reply to its Resume arrived may join again.
-		// One that has left may not, since this is then a delayed copy of its Resume.
-		hasLeft := own >= 0 && rec.entries[own].kind != holding
-		switch count, _ := rec.countLive(s.now); {
-		case r.Verb != wire.Resume || hasLeft || count == 0:
-			return
-		case count >= wire.MaxParticipants:
-			s.outcome.Fault, s.outcome.Err = wire.Permanent, wire.ErrTooManyParticipants
-			return
-		case own >= 0:
-			rec.entries = slices.Delete(rec.entries, own, own+1)
-		}
-		own = rec.add(holding, r.Participant.ID, s.now)
-	}
-	ends := max(rec.entries[own].ends, s.now+r.TTL.Milliseconds())
-	rec.entries[own].ends = ends
-	s.addParking()
-	_, last := rec.countLive(s.now)
-	s.saveHold(max(last, s.expires))
-	s.outcome.Held, s.outcome.LeaseLeft, s.outcome.Holder = true, wire.Milliseconds(ends-s.now), s.holder
-}
-
-// leaveAndStep serves a participant that leaves its hold, and every eviction, since any victim
-// may have a hold token. If the hold ends, the lock's value becomes the step's subject, and
-// the step passes the lock on. Otherwise the subject stays the first holder's plain value.
-// That matches the lock only if it has no hold token, as after a delayed acquire request.
-func (s *step) leaveAndStep() {
-	s.request = backport.New(*s.request)
-	if s.request.Participant == nil {
-		s.evictParticipants()
-		s.apply()
-		return
-	}
-	held := s.leaveHold()
-	s.apply()
-	s.outcome.Held, s.outcome.QueueChecked = held, false
-}
-
-func (s *step) endHold(digest string) {
-	s.request.Value, s.record = s.holder, record{digest: digest, earlier: s.record.before(digest), expires: s.now + wire.HoldMemory.Milliseconds()}
-}
-
-// evictParticipants ends the victim's hold, if it has a hold token, and tells those who have
-// resumed it. The step tells the first holder.
-func (s *step) evictParticipants() {
-	value, digest, ok := wire.ParseHold(s.holder)
-	// The victim may have been chosen before its hold had a hold token.
-	isVictim := s.request.Value == s.holder || s.request.Value == value
-	if !ok || !isVictim {
-		return
-	}
-	if s.request.Verb == wire.Takeover && s.onlyMinHold(s.now) {
-		s.request.Value = wire.NoValue // which nobody holds, so the step evicts nobody
-		return
-	}
-	for _, e := range s.record.entries {
-		if locker, _, resumed := strings.Cut(e.id, "."); s.hasHoldToken() && resumed && e.atWork(s.now) {
-			s.notify(wire.Channel(s.from.Prefix, locker), wire.Message{Kind: wire.Evicted, Value: e.id})
-		}
-	}
-	s.endHold(digest)
-}
-
-// leaveHold reports whether the participant left while its lease lasted, in this request or
-// in an earlier copy of it.
-func (s *step) leaveHold() bool {
-	if !s.openHold() {
-		return false
-	}
-	p, rec := s.request.Participant, &s.record
-	own := rec.find(p.ID)
-	switch {
-	case own < 0:
-		// The participant gave up on a Resume that may still be on its way. This entry makes
-		// that Resume fail, instead of keeping the lock taken for a caller that has gone.
-		own = rec.add(leftLate, p.ID, s.now)
-	case rec.entries[own].live(s.now):
-		for i, e := range rec.entries[:own] {
-			if p.EndsParkings && e.kind == parking {
-				rec.entries[i].kind = leftInTime
-			}
-		}
-		rec.entries[own].kind = leftInTime
-		s.addParking()
-	case rec.entries[own].kind == holding:
-		rec.entries[own].kind = leftLate
-	}
-	held := rec.entries[own].kind == leftInTime
-
-	count, last := rec.countLive(s.now)
-	if count == 0 {
-		s.request.MinHold = wire.Milliseconds(max(rec.minHoldEnds-s.now, 0))
-		s.endHold(p.Digest)
-		return held
-	}
-	s.saveHold(max(last, rec.minHoldEnds))
-	// The key may now expire sooner than its waiters were told.
-	ignoredChannel := s.from.Channel
-	if s.request.TicketAction == wire.KeepTicket {
-		ignoredChannel = ""
-	}
-	if first := s.oldestTicket(ignoredChannel); first != nil && first.expiresAt > s.expires {
-		s.notify(first.channel, wire.Message{Kind: wire.Changed})
-	}
-	return held
 }

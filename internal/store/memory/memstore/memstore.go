@@ -185,8 +185,9 @@ func (store *Store) Inspect(now Micros, name string) wire.State {
 		held(l.holder, minHoldEndsAt)
 	case l.taken && minHoldEndsAt == 0:
 		held(l.holder, l.expires)
-		state.Holders[0].InMinHold = l.onlyMinHold(now.millis())
-		state.Holders[0].Parked = l.parked(now.millis())
+		if described := l.describeHold(now.millis()); described != nil {
+			state.Holders[0].HoldState = *described
+		}
 	}
 	for _, t := range slices.SortedFunc(maps.Values(l.queue.tickets), compareTickets) {
 		if t.expiresAt > now.millis() && !t.flags.Has(wire.Placeholder) {

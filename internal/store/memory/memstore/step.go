@@ -285,6 +285,7 @@ func (s *step) finish(waiting []ticket) {
 		}
 	}
 	s.outcome.Holder, s.outcome.RetryAfter = holder, wire.RetryAfter(retry)
+	s.outcome.HoldState = s.describeHold(s.now)
 	isRefusedPoll := s.request.Verb == wire.Acquire && s.outcome.Enqueued != "" && len(s.outcome.Grants) == 0
 	if isRefusedPoll {
 		for _, t := range s.queue.tickets {

@@ -7,22 +7,34 @@
 --   <digest> <end of the minimum hold, or 0> <digests of earlier holds, latest first>
 --   x first 1800000001001
 --   p first/1 1800000003000
---   h 0b.7 1800000002000
+--   h 0b.7;1800000000000;0;0;locked:host=worker:pid=7:... 1800000002000
 --
--- Each entry is "<kind> <id> <ends_at>". Live entries stand in order of arrival, so the
+-- Each entry is "<kind> <name> <ends_at>". Live entries stand in order of arrival, so the
 -- parkings that a participant found when it joined are those before it. Entries that have
 -- ended are kept for a while, so that a repeated request changes nothing.
+--
+-- Release 2 rewrites the record too, and drops any field that it does not know. So what it
+-- does not know stands inside the two fields that it copies as they are:
+--
+--   * A participant's name is "<id>;<began_at>;<attempt>;<parking_left>;<value>". The attempt
+--     is 0 unless it is a run (hold_run.lua). Every other name is only an id.
+--   * Once the hold has had a run, its state may come before the digests of earlier holds:
+--     'f' if it is finished and otherwise 'e', and then its latest fencing token or 0.
 
 local HOLDING = 'h'
 local PARKING = 'p'
 local LEFT_IN_TIME = 'x' -- also a parking that was ended
 local LEFT_LATE = 'l'    -- after its lease had ended, or before its Resume had arrived
+local WAITING = 'w'      -- no entry, but a locker that has a run waiting
 
 -- These are the constants of the same meaning in package wire.
 local MAX_LIVE_ENTRIES, MAX_ENDED_ENTRIES, MAX_EARLIER_HOLDS = 256, 64, 16
-local RECORD_OUTLIVES_HOLD_BY = 10000
+local MAX_WAITING_LOCKERS, RECORD_OUTLIVES_HOLD_BY = 16, 10000
 
 local entries = {}
+local waiting_lockers = {} -- their ids, oldest first
+local hold_fence = 0       -- the fencing token of the hold's latest run, or 0
+local hold_finished        -- whether a run has finished the hold
 local hold_min_ends_at = 0 -- the end of the hold's minimum hold, or 0
 local earlier_digests = '' -- each after a space
 local hold_created         -- whether the lock has yet to be given the value with the digest
@@ -36,6 +48,10 @@ local function is_live(entry)
   return entry.kind == HOLDING or entry.kind == PARKING
 end
 
+local function is_at_work(entry)
+  return is_live(entry) and entry.kind == HOLDING
+end
+
 -- find_entry returns the entry and its index, or nil.
 local function find_entry(id)
   for index, entry in ipairs(entries) do
@@ -44,7 +60,7 @@ local function find_entry(id)
 end
 
 local function add_entry(kind, id, ends_at)
-  local entry = {kind = kind, id = id, ends_at = ends_at}
+  local entry = {kind = kind, id = id, ends_at = ends_at, attempt = 0, parking_left = 0, value = ''}
   entries[#entries + 1] = entry
   return entry
 end
@@ -58,6 +74,40 @@ local function count_live()
   return count, last_ends_at
 end
 
+-- list_at_work returns the participants whose leases have not ended, and when the last of those ends.
+local function list_at_work()
+  local at_work, last_ends_at = {}, now
+  for _, entry in ipairs(entries) do
+    if is_at_work(entry) then at_work[#at_work + 1], last_ends_at = entry, math.max(last_ends_at, entry.ends_at) end
+  end
+  return at_work, last_ends_at
+end
+
+-- end_parkings ends those among the first count entries.
+local function end_parkings(count)
+  for i = 1, count do
+    if entries[i].kind == PARKING then entries[i].kind = LEFT_IN_TIME end
+  end
+end
+
+local function load_entry(kind, name, ends_at)
+  local entry = add_entry(kind, string.match(name, '^[^;]*'), ends_at)
+  local began_at, attempt, parking_left, value = string.match(name, ';(%d+);(%d+);(%d+);(.*)')
+  if began_at then
+    entry.began_at, entry.attempt, entry.parking_left = tonumber(began_at), tonumber(attempt), tonumber(parking_left)
+    entry.value = value
+  end
+end
+
+-- name_of leaves out what no longer matters. A run whose lease has run out keeps its attempt.
+local function name_of(entry)
+  local is_expired_run = entry.kind == HOLDING and entry.attempt > 0 and not is_live(entry)
+  local has_details = is_expired_run or is_at_work(entry)
+  if not entry.began_at or not has_details then return entry.id end
+  local value = is_expired_run and '' or entry.value
+  return table.concat({entry.id, int(entry.began_at), int(entry.attempt), int(entry.parking_left), value}, ';')
+end
+
 -- only_min_hold reports whether nothing but its minimum hold keeps the hold's key taken.
 local function only_min_hold()
   return count_live() == 0 and hold_min_ends_at > now
@@ -69,12 +119,19 @@ local function load_record(digest)
   local text = redis.call('GET', record) or ''
   local stored_digest, min_ends_at, stored_earlier = string.match(text, '^(%x+) (%d+)([%x ]*)')
   if not stored_digest then return false end
+  local first_word, later_words = string.match(stored_earlier, '^ (%x+)(.*)')
+  local state = first_word and #first_word < #stored_digest and first_word
+  if state then stored_earlier = later_words end
   if stored_digest ~= digest then
     earlier_digests = string.sub(' ' .. stored_digest .. stored_earlier, 1, MAX_EARLIER_HOLDS * (#stored_digest + 1))
     return false
   end
   hold_min_ends_at, earlier_digests = tonumber(min_ends_at), stored_earlier
-  for kind, id, ends_at in string.gmatch(text, '\n(%a) (%S+) (%d+)') do add_entry(kind, id, tonumber(ends_at)) end
+  if state then hold_finished, hold_fence = string.sub(state, 1, 1) == 'f', tonumber(string.sub(state, 2)) or 0 end
+  for kind, name, ends_at in string.gmatch(text, '\n(%a) (%S+) (%d+)') do
+    if kind == WAITING then table.insert(waiting_lockers, name) else load_entry(kind, name, tonumber(ends_at)) end
+  end
+  if hold_finished then end_parkings(#entries) end -- release 2 may have added one
   return true
 end
 
@@ -97,7 +154,7 @@ local function open_hold()
   holder, hold_created = subject .. ':hold=' .. participant.digest, true
   if participant.min_hold > 0 then hold_min_ends_at = now + participant.min_hold end
   -- A key lasts through the millisecond in which it expires, and an entry does not.
-  add_entry(HOLDING, participant.id, now + lease_left + 1)
+  add_entry(HOLDING, participant.id, now + lease_left + 1).began_at = now - participant.worked
   return true
 end
 
@@ -105,7 +162,7 @@ end
 -- parkings that end no later are dropped, since whoever finds the new one would have found
 -- those too. In a full record it replaces all parkings, and lasts as long as the longest.
 local function add_parking()
-  if not participant.parking_id or find_entry(participant.parking_id) then return end
+  if hold_finished or not participant.parking_id or find_entry(participant.parking_id) then return end
   local ends_at = now + participant.parking_ttl
   local record_is_full = count_live() >= MAX_LIVE_ENTRIES
   for _, entry in ipairs(entries) do
@@ -118,18 +175,23 @@ local function add_parking()
 end
 
 -- save_hold stores the record, and keeps the lock taken for ttl. It always writes, so
--- that a WAIT on this connection covers the hold.
+-- that a WAIT on this connection covers the hold. It returns the record.
 local function save_hold(ttl)
   local ended, live = {}, {}
   for _, entry in ipairs(entries) do
-    table.insert(is_live(entry) and live or ended, entry.kind .. ' ' .. entry.id .. ' ' .. int(entry.ends_at))
+    table.insert(is_live(entry) and live or ended, entry.kind .. ' ' .. name_of(entry) .. ' ' .. int(entry.ends_at))
   end
-  local lines = {participant.digest .. ' ' .. int(hold_min_ends_at) .. earlier_digests}
+  local state = ''
+  if hold_finished or hold_fence > 0 then state = (hold_finished and ' f' or ' e') .. int(hold_fence) end
+  local lines = {digest_of(holder) .. ' ' .. int(hold_min_ends_at) .. state .. earlier_digests}
   for i = math.max(#ended - MAX_ENDED_ENTRIES, 0) + 1, #ended do table.insert(lines, ended[i]) end
+  for _, locker_id in ipairs(waiting_lockers) do table.insert(lines, WAITING .. ' ' .. locker_id .. ' 0') end
   for _, line in ipairs(live) do table.insert(lines, line) end
+  local text = table.concat(lines, '\n')
 
   -- PEXPIRE comes first, because a server that is out of memory refuses SET as a script's first write.
   redis.call('PEXPIRE', lock, int(ttl))
-  redis.call('SET', record, table.concat(lines, '\n'), 'PX', int(ttl + RECORD_OUTLIVES_HOLD_BY))
+  redis.call('SET', record, text, 'PX', int(ttl + RECORD_OUTLIVES_HOLD_BY))
   if hold_created then redis.call('SET', lock, holder, 'PX', int(ttl)) end
+  return text
 end

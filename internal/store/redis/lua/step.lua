@@ -35,7 +35,7 @@
 -- The reply, which readStep in step.go reads, is a number from shortcuts.lua or a flat list:
 --
 --   subject_held    1 if the subject held the lock, and otherwise 0
---   expiring_holder the holder whose lease ends first, or ''
+--   expiring_holder the holder whose lease ends first, or ''; see also step_holder.lua
 --   retry_after     how soon something ends that no message will announce, or -1
 --   enqueued_index  which candidate is now the sender's ticket, counted from 1, or 0
 --

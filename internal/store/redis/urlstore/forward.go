@@ -22,9 +22,9 @@ func (s *Store) Ping(ctx context.Context) error {
 }
 
 // Evict implements wire.Store.
-func (s *Store) Evict(ctx context.Context, key, value string) (held bool, err error) {
+func (s *Store) Evict(ctx context.Context, key, value string, only *wire.Victims) (held bool, err error) {
 	err = s.forward(ctx, func(store wire.Store) (err error) {
-		held, err = store.Evict(ctx, key, value)
+		held, err = store.Evict(ctx, key, value, only)
 		return err
 	})
 	return held, err
