@@ -88,6 +88,8 @@ type lock struct {
 	holds []*hold // those that have had a hold token, oldest first
 	// unattendedUntil is when a hold with a hold token and no participant at work ends, or last ended.
 	unattendedUntil time.Duration
+	// ticketWithdrawnBy is when the store will know of the last waiter that left.
+	ticketWithdrawnBy time.Duration
 }
 
 // A lockerView is what the checker knows of one locker on one lock.

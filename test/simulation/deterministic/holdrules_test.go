@@ -122,6 +122,9 @@ func (w *world) watchStoredHold(k *lock, h *hold, stored wire.Entry, laterHolds 
 	if stored.Parked || stored.InMinHold {
 		k.unattendedUntil = w.now + stored.Time*102/100 + ms // a waiter times this on its own clock, which may be slow
 	}
+	if stored.Parked && w.now < k.ticketWithdrawnBy { // the message may go to a waiter that has just left
+		w.excuseKey(k, 0)
+	}
 	// In the last millisecond of a minimum hold, the store shows the key as parked.
 	if stored.Parked && stored.Time > 0 && w.now > max(h.parkedAtMost, w.calmSince(k)) {
 		w.violate(holdTokens, "the hold of %s is still parked, and no parking should last beyond %v", h.value, h.parkedAtMost)
@@ -149,8 +152,11 @@ func (w *world) excuseOvertakenLeave(k *lock, p *packet) {
 func (w *world) excuseLeaving(c *caller, why locktable.Reason) {
 	// The store tells only the oldest ticket that a hold now ends sooner. If that waiter
 	// leaves, the next finds out by its own poll.
-	if !c.resumed && w.now < c.k.unattendedUntil {
-		w.excuseKey(c.k, 0)
+	if !c.resumed {
+		c.k.ticketWithdrawnBy = w.now + w.roundTrip
+		if w.now < c.k.unattendedUntil {
+			w.excuseKey(c.k, 0)
+		}
 	}
 	// The clean-up of a resume request leaves no trace if the store has no record of the hold yet.
 	// If the record and then the resume request arrive after it, the key is kept for the caller's TTL.
