@@ -74,7 +74,7 @@ func checkKeysAreAccountedFor(m *model, report reporter) {
 			switch {
 			case !accounts(forWaiter, forLease, forMinHold, forParking, forCleanUp):
 				report("at %v nothing accounts for %s, which has %s for %v more", s.at, h.Value, s.key.ID, h.TTL)
-			case caller != nil && !h.Resting && field(h.Value, "hold") == "" && h.TTL > caller.longestLease()+m.slack():
+			case caller != nil && !h.Resting && field(h.Value, "hold") == "" && h.TTL > caller.longestLease()+m.addedByExtensions(caller)+m.slack():
 				report("at %v %v has %s for %v, which is how long its crash would block the others", s.at, caller, s.key.ID, h.TTL)
 			case h.Parked && h.TTL >= rounding && !accounts(forParking, forCleanUp):
 				report("at %v %s is shown as parked by %v, with no parking", s.at, s.key.ID, caller)
@@ -83,6 +83,18 @@ func checkKeysAreAccountedFor(m *model, report reporter) {
 			}
 		}
 	}
+}
+
+// addedByExtensions allows for the millisecond that each extension adds, so that it is always a write.
+func (m *model) addedByExtensions(c *call) (added time.Duration) {
+	for _, k := range m.claims {
+		for _, kind := range k.events {
+			if k.call == c && kind == weblocker.EventExtended {
+				added += ms
+			}
+		}
+	}
+	return added
 }
 
 // eventsBeforeWork are those that keep the caller itself waiting while they are handled.
