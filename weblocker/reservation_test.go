@@ -107,6 +107,17 @@ func TestReservationPassesNoWaiter(t *testing.T) {
 	})
 }
 
+func TestReservationUsesUpNoRoomInAQueue(t *testing.T) {
+	simulated(t, func(w *world) {
+		p := w.process(wl.WithMaxWaiters(1))
+		p.link.SetDelay(farRoundTrip / 2)
+		both := p.startBoth()
+		single := p.start()
+		both.passes()
+		single.passes()
+	})
+}
+
 // takeOneByOne has the process wait for the early key. For the next second it then asks for no later key together with that.
 func (p *process) takeOneByOne() {
 	p.w.Helper()

@@ -28,14 +28,20 @@ func (t *Table) joinAll(waiters []*Waiter) {
 		first.key.queue.pipelineHeads = append(first.key.queue.pipelineHeads, first)
 	}
 	for _, w := range waiters[1:] {
-		// An attempt that may be thrown away must not fill the table for those who need to wait.
-		if w.cutFromPipeline() || t.queued >= t.cfg.MaxTotalWaiters/2 {
-			t.emitRefusal(t.keyFor(w.call.Key), w, Cancelled, nil)
+		// Tentative waiters must not fill the table for those who need to wait. They do not
+		// count towards a key's cap, so they have one of their own.
+		k := t.keyFor(w.call.Key)
+		noRoom := t.queued >= t.cfg.MaxTotalWaiters/2 || k.queue.tentative >= t.cfg.MaxWaiters
+		if w.cutFromPipeline() || noRoom {
+			t.emitRefusal(k, w, Cancelled, nil)
 		} else {
 			t.join(w)
 		}
 	}
 }
+
+// isTentative reports whether w is a later key of a pipeline, and so may be thrown away.
+func (w *Waiter) isTentative() bool { return w.pipelineIndex > 0 }
 
 // cutFromPipeline reports whether an earlier key of w's pipeline was not free, so that w must not keep its own.
 func (w *Waiter) cutFromPipeline() bool {

@@ -10,10 +10,10 @@ func (t *Table) InUse() bool { return t.queued+t.resuming+t.holding > 0 }
 // Busy reports whether the table is in use, or has a value to remove from the store.
 func (t *Table) Busy() bool { return t.InUse() || t.removing > 0 }
 
-// QueueLength returns how many callers wait for the key.
+// QueueLength returns how many callers wait for the key. Tentative waiters do not count.
 func (t *Table) QueueLength(name string) int {
 	if k := t.keys[name]; k != nil {
-		return k.queue.total()
+		return k.queue.total() - k.queue.tentative
 	}
 	return 0
 }

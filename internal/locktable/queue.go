@@ -9,6 +9,7 @@ type waitQueue struct {
 
 	noWaiters  int // waiters that asked not to wait
 	nonReaders int // waiters whose mode is not shared
+	tentative  int // waiters that are later keys of a pipeline
 	// needVictim has the waiters with the takeover option that have not seen a holder yet.
 	needVictim []*Waiter
 	// pipelineHeads has the waiters that are first in a pipeline, until the queue is known to be blocked.
@@ -50,6 +51,9 @@ func (q *waitQueue) count(w *Waiter, n int) {
 	}
 	if !isReader(w) {
 		q.nonReaders += n
+	}
+	if w.isTentative() {
+		q.tentative += n
 	}
 }
 
