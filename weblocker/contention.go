@@ -65,7 +65,7 @@ func (w *wait) describeNested() contention.NestedWait {
 		live := h.request.core == r.core && k.users > 0 && h.ended == nil
 		h.mu.Unlock()
 		// A lock that re-entered is left out. The one that it joined is further out, and has the same hold.
-		if live && k.joined == nil {
+		if live && k.reentered == nil {
 			nested.Holds = append(nested.Holds, contention.Held{Name: h.request.name, Count: h.count})
 		}
 	}

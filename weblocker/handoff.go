@@ -81,8 +81,8 @@ func (k *Lock) park(ctx context.Context, ttl time.Duration) (string, error) {
 	token, err := k.lend(ttl)
 	valid := h.validity() > 0
 	h.mu.Lock()
-	last := k.joined == nil && k.users == 1
-	if k.joined == nil {
+	last := k.reentered == nil && k.users == 1
+	if k.reentered == nil {
 		h.keepParking = ttl == 0
 	}
 	if last && valid && h.ended == nil {

@@ -17,7 +17,7 @@ type Lock struct {
 	cancel context.CancelCauseFunc
 	scope  scope
 
-	joined *Lock // the lock that this one re-entered, if it did
+	reentered *Lock // the lock that this one re-entered, if it did
 	// follows has the holds whose loss ends this lock's context, since its parent context might not say so.
 	follows []*hold
 
@@ -30,18 +30,18 @@ type Lock struct {
 }
 
 // init makes k the lock of r, on the lease of h.
-func (k *Lock) init(h *hold, r *request, joined *Lock) {
+func (k *Lock) init(h *hold, r *request, reentered *Lock) {
 	parent, detached := r.ctx, r.usage == locktable.Detached
 	if detached {
 		parent = context.WithoutCancel(parent)
 	}
-	k.hold, k.joined, k.users = h, joined, 1
+	k.hold, k.reentered, k.users = h, reentered, 1
 	k.scope = scope{Context: parent, lock: k, outer: r.outer}
-	if rs := h.reservation; rs != nil && joined == nil {
+	if rs := h.reservation; rs != nil && reentered == nil {
 		k.scope.Context, k.scope.outer = rs.previous.ctx, rs.previous
 	}
 	k.ctx, k.cancel = context.WithCancelCause(&k.scope)
-	if detached || joined != nil {
+	if detached || reentered != nil {
 		k.follow(r.enclosing)
 	}
 }
@@ -166,11 +166,11 @@ func (k *Lock) leave() error {
 	} else {
 		k.cancel(ErrReleased)
 	}
-	if k.joined == nil {
+	if k.reentered == nil {
 		return h.release()
 	}
 	h.renewFor(k, 0)
-	return k.joined.leave()
+	return k.reentered.leave()
 }
 
 func (k *Lock) loseLocked(cause error) {

@@ -191,7 +191,7 @@ func (mk *multiKey) reserveAfter(targets []target, parent *locktable.MultiKeyCal
 // begin starts the holds proper: their TTL, automatic renewal and slow threshold count from now.
 func (mk *multiKey) begin() {
 	for _, k := range mk.locks {
-		if k.joined == nil {
+		if k.reentered == nil {
 			k.hold.beginInTable()
 		} else {
 			k.hold.renewFor(k, mk.overall.options.maxHold)

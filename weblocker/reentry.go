@@ -65,8 +65,8 @@ func (r *request) reenter() (*Lock, error) {
 			return nil, r.refuse(err, nil)
 		}
 	}
-	if k := outer.join(r); k != nil {
-		if r.beginJoined(k) {
+	if k := outer.reenter(r); k != nil {
+		if r.beginReentered(k) {
 			return k, nil
 		}
 		r.startSerial()
@@ -119,8 +119,8 @@ func (r *request) extendOuter(outer *Lock) error {
 	return cmp.Or(r.ctx.Err(), err)
 }
 
-// join returns a Lock for r on the same lease, or nil if k has just ended.
-func (k *Lock) join(r *request) *Lock {
+// reenter returns a Lock for r on the same lease, or nil if k has just ended.
+func (k *Lock) reenter(r *request) *Lock {
 	h := k.hold
 	h.mu.Lock()
 	open := k.users > 0 && h.ended == nil
@@ -136,9 +136,9 @@ func (k *Lock) join(r *request) *Lock {
 	return inner
 }
 
-// beginJoined is hold.begin for a request that has joined another's lease as k. It reports
+// beginReentered is hold.begin for a request that has joined another's lease as k. It reports
 // whether the work may start, and lets go of k if not.
-func (r *request) beginJoined(k *Lock) (begun bool) {
+func (r *request) beginReentered(k *Lock) (begun bool) {
 	defer func() {
 		if !begun { // also if an observer has ended the goroutine
 			_ = k.Release(r.ctx)

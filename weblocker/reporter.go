@@ -31,9 +31,9 @@ type reporter struct {
 	logged   bool
 	observed bool
 
-	serial uint64
-	joined bool // EventQueued has been recorded under this serial, so the call counts as a waiter
-	queue  dispatch.Queue
+	serial  uint64
+	waiting bool // EventQueued has been recorded under this serial, so the call counts as a waiter
+	queue   dispatch.Queue
 }
 
 // init asks the samplers, which are the user's code, unless alwaysSampled is set.
@@ -48,19 +48,19 @@ func (rp *reporter) init(ctx context.Context, to *reporting, key Key, site calls
 }
 
 // startSerial has later events count as those of a new call.
-func (rp *reporter) startSerial(serial uint64) { rp.serial, rp.joined = serial, false }
+func (rp *reporter) startSerial(serial uint64) { rp.serial, rp.waiting = serial, false }
 
 // record counts an event that happened at the given time, and queues it if anybody is to see it.
 // Only the first EventQueued of a serial counts.
 func (rp *reporter) record(ev Event, at wire.Time) {
 	if ev.Kind == EventQueued {
-		if rp.joined {
+		if rp.waiting {
 			return
 		}
-		rp.joined = true
+		rp.waiting = true
 	}
 	if rp.series != nil {
-		rp.series.record(&ev, rp.joined)
+		rp.series.record(&ev, rp.waiting)
 	}
 	wanted := rp.logged || rp.observed || ev.isWarning()
 	repetitive := ev.Kind == EventAttempt || ev.Kind == EventExtended
