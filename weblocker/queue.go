@@ -36,7 +36,7 @@ func (w *wait) init(r *request) locktable.Call {
 
 	c := r.core
 	call := locktable.Call{
-		Caller: w, Options: &r.options.forTable, Usage: r.usage, Parent: r.parent, Nested: r.recursive && c.options.hasForeignTurns(),
+		Caller: w, Options: &r.options.forTable, Usage: r.usage, Parent: r.parent, Recursive: r.recursive && c.options.hasForeignTurns(),
 		Key: r.name, Namespace: r.key.Namespace, Value: r.value,
 		Since: c.clock.timeOf(r.start), Deadline: r.deadline, ContextEnd: wire.Never, Attempts: r.attempts,
 	}

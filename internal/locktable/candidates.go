@@ -111,7 +111,7 @@ func (t *Table) addCandidate(p *pendingRequest, w *Waiter, flags wire.Flags) {
 	if opts.Barging {
 		flags |= wire.Barging
 	}
-	if w.call.Nested {
+	if w.call.Recursive {
 		flags |= wire.Nested
 	}
 	// A full lease for a process that has died would block the key for a whole TTL. So only

@@ -94,9 +94,9 @@ type Call struct {
 	Usage   Usage
 	Parent  *MultiKeyCall // nil unless Usage is MultiKey
 	Resume  *HoldRef      // nil unless the call joins a hold instead of queueing
-	// Nested says that the caller holds this lock already, and that foreign turns are on. A
+	// Recursive says that the caller holds this lock already, and that foreign turns are on. A
 	// foreign turn waits for the holders to leave, so it must not keep this call waiting.
-	Nested bool
+	Recursive bool
 
 	Key       string
 	Namespace string // keys in one namespace tend to be held equally long

@@ -35,7 +35,7 @@ func (t *Table) join(w *Waiter) {
 	t.enqueue(w)
 	t.emit(joined)
 	// Any other newcomer is covered by the ticket of a waiter ahead of it.
-	if k.queue.mayOwnTicket(w) || w.options().noWait() || w.call.Nested {
+	if k.queue.mayOwnTicket(w) || w.options().noWait() || w.call.Recursive {
 		t.pollNow(k)
 	}
 	if w.options().Takeover {
@@ -71,7 +71,7 @@ func (k *key) mustWait(w *Waiter) bool {
 // mayPassQueue reports whether w is a nested reader behind other readers only. A foreign
 // turn may be all that blocks those, and it does not block w.
 func (k *key) mayPassQueue(w *Waiter) bool {
-	return w.call.Nested && isReader(w) && k.queue.nonReaders == 0 && k.exclusiveHolder() == nil
+	return w.call.Recursive && isReader(w) && k.queue.nonReaders == 0 && k.exclusiveHolder() == nil
 }
 
 func (t *Table) enqueue(w *Waiter) {
