@@ -7,9 +7,9 @@ type waitQueue struct {
 	list         // in the order of service
 	skipped list // those passed over under overload, in order of arrival; empty if the main list is
 
-	noWaiters  int // waiters that asked not to wait
-	nonReaders int // waiters whose mode is not shared
-	tentative  int // waiters that are later keys of a pipeline
+	noWaitCallers int // waiters that asked not to wait
+	nonReaders    int // waiters whose mode is not shared
+	tentative     int // waiters that are later keys of a pipeline
 	// needVictim has the waiters with the takeover option that have not seen a holder yet.
 	needVictim []*Waiter
 	// pipelineHeads has the waiters that are first in a pipeline, until the queue is known to be blocked.
@@ -47,7 +47,7 @@ func (q *waitQueue) listOf(w *Waiter) *list {
 
 func (q *waitQueue) count(w *Waiter, n int) {
 	if w.options().noWait() {
-		q.noWaiters += n
+		q.noWaitCallers += n
 	}
 	if !isReader(w) {
 		q.nonReaders += n

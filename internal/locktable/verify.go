@@ -139,12 +139,12 @@ func (v *verifier) key(k *key) {
 }
 
 func (v *verifier) queue(k *key) {
-	var waiters, noWaiters, nonReaders int
+	var waiters, noWaitCallers, nonReaders int
 	for _, l := range [...]*list{&k.queue.list, &k.queue.skipped} {
 		for w := range l.all() {
 			waiters++
 			if w.options().noWait() {
-				noWaiters++
+				noWaitCallers++
 			}
 			if !isReader(w) {
 				nonReaders++
@@ -154,7 +154,7 @@ func (v *verifier) queue(k *key) {
 			v.check(w.state == TakingOver || w.timer.due() <= w.call.Deadline, "%v could miss its deadline", w.call.Caller)
 		}
 	}
-	counted, cached := [...]int{waiters, noWaiters, nonReaders}, [...]int{k.queue.total(), k.queue.noWaiters, k.queue.nonReaders}
+	counted, cached := [...]int{waiters, noWaitCallers, nonReaders}, [...]int{k.queue.total(), k.queue.noWaitCallers, k.queue.nonReaders}
 	v.check(counted == cached, "%s has %v waiters, no-wait callers and writers, and counts %v", k.name, counted, cached)
 	v.waiters += waiters
 	v.keysWaitedFor += min(waiters, 1)

@@ -222,7 +222,7 @@ func (t *Table) emitRefusal(k *key, w *Waiter, reason Reason, err error) {
 // who asked not to wait. It spares a waiter that is Confirming, since that one may have the lock.
 func (t *Table) queueBlocked(k *key) {
 	t.stopPipelines(k)
-	for w, left := k.queue.first, k.queue.noWaiters; left > 0; {
+	for w, left := k.queue.first, k.queue.noWaitCallers; left > 0; {
 		next := w.next
 		if w.options().noWait() {
 			left--
