@@ -98,7 +98,7 @@ func (k *Lock) park(ctx context.Context, ttl time.Duration) (string, error) {
 	if err = cmp.Or(k.leave(), err); err != nil || ttl == 0 {
 		return token, err
 	}
-	if h.record().Finished {
+	if h.tableRecord().Finished {
 		return "", fmt.Errorf("weblock: %v was not parked: %w: a run has finished it", h.request.key, ErrHoldEnded)
 	}
 	h.request.events.countPark()

@@ -102,7 +102,7 @@ func (h *hold) reportAcquired() bool {
 		r.events.recordAll(h.reservation.events)
 	}
 	admitted := h.waiter.Hold().Admitted
-	h.recordLocked(EventAcquired, nil, admitted)
+	h.reportLocked(EventAcquired, nil, admitted)
 	if r.resumes != nil {
 		r.events.countResume()
 	}
@@ -144,14 +144,14 @@ func (h *hold) apply(effect *locktable.Effect, now wire.Time) {
 	record := h.waiter.Hold()
 	switch effect.Kind {
 	case locktable.Extended:
-		h.recordLocked(EventExtended, attemptError(effect), now)
+		h.reportLocked(EventExtended, attemptError(effect), now)
 	case locktable.Slow:
-		h.recordLocked(EventSlow, nil, now)
+		h.reportLocked(EventSlow, nil, now)
 	case locktable.Revoke:
 		h.loseLocked(effect.Reason, now)
 	case locktable.Refuse: // it was abandoned
 		if record.Loss == locktable.OK {
-			h.recordLocked(EventReleased, nil, record.Ended)
+			h.reportLocked(EventReleased, nil, record.Ended)
 		}
 	case locktable.Finish:
 		if h.stage == departed {
@@ -167,7 +167,7 @@ func (h *hold) reportFinishLocked(finish *locktable.Effect) {
 	switch record := h.waiter.Hold(); {
 	case record.Loss != locktable.OK: // that has been reported already
 	case finish.Reason == locktable.OK || finish.Reason == locktable.Unavailable:
-		h.recordLocked(EventReleased, h.releaseError(finish), record.Ended)
+		h.reportLocked(EventReleased, h.releaseError(finish), record.Ended)
 	default:
 		h.loseLocked(finish.Reason, record.Ended)
 	}
@@ -185,10 +185,10 @@ func (h *hold) loseLocked(why locktable.Reason, at wire.Time) {
 			k.cancel(cause) // it has a lease of its own, which goes on
 		}
 	}
-	h.recordLocked(EventLost, h.ended, at)
+	h.reportLocked(EventLost, h.ended, at)
 }
 
-func (h *hold) recordLocked(kind EventKind, err error, at wire.Time) {
+func (h *hold) reportLocked(kind EventKind, err error, at wire.Time) {
 	r, record := h.request, h.waiter.Hold()
 	r.events.record(Event{Kind: kind, Err: err, Waited: r.waitedUntil(record.Admitted), Held: at.Sub(record.Began), Attempts: h.waiter.Attempts()}, at)
 	if h.stage == working || h.stage == departed {
@@ -198,8 +198,8 @@ func (h *hold) recordLocked(kind EventKind, err error, at wire.Time) {
 
 func (h *hold) validity() time.Duration { return h.request.core.driver.validity(h.waiter) }
 
-// record returns a copy of the table's record of the hold.
-func (h *hold) record() locktable.Hold { return h.request.core.driver.holdRecord(h.waiter) }
+// tableRecord returns a copy of the table's record of the hold.
+func (h *hold) tableRecord() locktable.Hold { return h.request.core.driver.holdRecord(h.waiter) }
 
 // endError returns nil while the lease is valid, and otherwise why it is not. It goes by
 // the clock as well, since after a pause of the process the table's timer is late.

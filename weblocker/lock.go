@@ -50,7 +50,7 @@ func (k *Lock) init(h *hold, r *request, reentered *Lock) {
 func (k *Lock) Key() Key { return k.hold.request.key }
 
 // Value returns the string that stands for this holder in Redis.
-func (k *Lock) Value() string { return k.hold.record().Value }
+func (k *Lock) Value() string { return k.hold.tableRecord().Value }
 
 // Context returns a context that ends with the lock: [context.Cause] is
 // [ErrLockLost] or [ErrReleased]. For a lock from Acquire it has the values of

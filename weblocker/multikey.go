@@ -108,7 +108,7 @@ func (mk *multiKey) acquire() error {
 			continue
 		default:
 			r.key = mk.locks[lost].Key()
-			err = r.refuseUnchecked(r.reasonForLapse(mk.locks[lost].hold.record()))
+			err = r.refuseUnchecked(r.reasonForLapse(mk.locks[lost].hold.tableRecord()))
 		}
 		return mk.refuse(err)
 	}

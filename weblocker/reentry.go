@@ -76,7 +76,7 @@ func (r *request) reenter() (*Lock, error) {
 	case r.ctx.Err() != nil:
 		return nil, r.refuse(r.ctx.Err(), nil)
 	case r.core.clock.now() >= r.deadline:
-		return nil, r.refuse(r.reasonForLapse(outer.hold.record()), nil)
+		return nil, r.refuse(r.reasonForLapse(outer.hold.tableRecord()), nil)
 	}
 	return nil, nil
 }
