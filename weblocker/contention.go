@@ -41,10 +41,10 @@ func snapshotKey(table *locktable.Table, name string, now wire.Time) contention.
 	for waiter := range table.WaitersOf(name) {
 		w, since := waitOf(waiter), waiter.Call().Since
 		if !waiter.State().Waiting() {
-			snap.Holders = append(snap.Holders, contention.Holder{Count: w.count, Asked: since, Began: waiter.Hold().Began, Call: w})
+			snap.Holders = append(snap.Holders, contention.Holder{Count: w.sequence, Asked: since, Began: waiter.Hold().Began, Call: w})
 			continue
 		}
-		snap.Waiters, snap.FirstWaiter = snap.Waiters+1, min(cmp.Or(snap.FirstWaiter, w.count), w.count)
+		snap.Waiters, snap.FirstWaiter = snap.Waiters+1, min(cmp.Or(snap.FirstWaiter, w.sequence), w.sequence)
 		if w.request.outer != nil && now.Sub(since) >= reports.Interval {
 			snap.Nested = append(snap.Nested, w.describeNested())
 		}
@@ -56,7 +56,7 @@ func snapshotKey(table *locktable.Table, name string, now wire.Time) contention.
 func (w *wait) describeNested() contention.NestedWait {
 	r := w.request
 	nested := contention.NestedWait{Call: w, Wait: reports.Wait{
-		Count: w.count, Asked: r.start.UnixMilli(), Mode: r.options.mode(), Fails: r.options.failOnDeadlock,
+		Count: w.sequence, Asked: r.start.UnixMilli(), Mode: r.options.mode(), Fails: r.options.failOnDeadlock,
 		Deadlocked: r.deadlock.Load() != nil, Key: reports.Key{Name: r.name, Namespace: r.key.Namespace, ID: r.key.ID},
 	}}
 	for k := range outwards(r.outer) {
@@ -66,7 +66,7 @@ func (w *wait) describeNested() contention.NestedWait {
 		h.mu.Unlock()
 		// A lock that re-entered is left out. The one that it joined is further out, and has the same hold.
 		if live && k.reentered == nil {
-			nested.Holds = append(nested.Holds, contention.Held{Name: h.request.name, Count: h.count})
+			nested.Holds = append(nested.Holds, contention.Held{Name: h.request.name, Count: h.sequence})
 		}
 	}
 	return nested

@@ -28,7 +28,7 @@ type hold struct {
 	request     *request
 	waiter      *locktable.Waiter
 	mailbox     *mailbox
-	count       uint64 // in its value
+	sequence    uint64 // in its value
 	root        Lock
 	reservation *reservation // that won the lease, or nil if a wait did
 

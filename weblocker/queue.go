@@ -15,11 +15,11 @@ var errAttemptCutShort = errors.New("stopped waiting for Redis")
 
 // A wait is one pass of a request through the lock table. It ends in a refusal or a hold.
 type wait struct {
-	request *request
-	count   uint64 // in its value
-	waiter  locktable.Waiter
-	mailbox mailbox
-	hold    hold // begins if the table admits the waiter
+	request  *request
+	sequence uint64 // in its value
+	waiter   locktable.Waiter
+	mailbox  mailbox
+	hold     hold // begins if the table admits the waiter
 }
 
 func newWait(r *request) *wait {
@@ -30,9 +30,9 @@ func newWait(r *request) *wait {
 
 // init prepares all of w but its waiter, and returns the call for that.
 func (w *wait) init(r *request) locktable.Call {
-	w.request, w.count = r, r.count
+	w.request, w.sequence = r, r.sequence
 	w.mailbox.signal = make(chan struct{}, 1)
-	w.hold.request, w.hold.waiter, w.hold.mailbox, w.hold.count = r, &w.waiter, &w.mailbox, r.count
+	w.hold.request, w.hold.waiter, w.hold.mailbox, w.hold.sequence = r, &w.waiter, &w.mailbox, r.sequence
 
 	c := r.core
 	call := locktable.Call{
@@ -49,7 +49,7 @@ func (w *wait) init(r *request) locktable.Call {
 	if r.resumes != nil {
 		w.hold.token = parseHoldToken(*r.resumes)
 		call.Resume = &locktable.HoldRef{
-			Digest: w.hold.token.digest(), Fence: w.hold.token.fence, ParticipantID: c.signer.ParticipantID(r.count), Run: r.isRun,
+			Digest: w.hold.token.digest(), Fence: w.hold.token.fence, ParticipantID: c.signer.ParticipantID(r.sequence), Run: r.isRun,
 		}
 	}
 	return call

@@ -41,7 +41,7 @@ type request struct {
 
 	// These are for its next wait.
 	value        string         // what stands for it in the store
-	count        uint64         // the number in value
+	sequence     uint64         // the number in value
 	attempts     int            // of its earlier waits
 	reservations []*reservation // for later keys, to join the table with it
 
@@ -113,9 +113,9 @@ func (r *request) initEvents() {
 // newValue gives the request's next wait a value. One that has been released is never used again.
 func (r *request) newValue() {
 	o, signer := r.options, r.core.signer
-	r.value, r.count = signer.Sign(r.start, o.forTable.Mode, o.meta, o.slow)
+	r.value, r.sequence = signer.Sign(r.start, o.forTable.Mode, o.meta, o.slow)
 	if o.forTable.Relay {
-		r.value = wire.RelayValue(r.value, signer.CallID(r.count), 0)
+		r.value = wire.RelayValue(r.value, signer.CallID(r.sequence), 0)
 	}
 }
 
@@ -123,7 +123,7 @@ func (r *request) newValue() {
 // reported and ended before its work, so that no serial has two holds, or a hold and a refusal.
 func (r *request) startSerial() {
 	r.newValue()
-	r.events.startSerial(r.count)
+	r.events.startSerial(r.sequence)
 }
 
 // mayTryAgain reports whether a request that has made so many attempts has time for another, and may make it.

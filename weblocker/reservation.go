@@ -53,7 +53,7 @@ func (rs *reservation) confirm(previous *Lock) (*Lock, error) {
 		return nil, nil
 	}
 	r.initEvents()
-	r.events.startSerial(r.count)
+	r.events.startSerial(r.sequence)
 	if !won {
 		r.events.recordAll(rs.events)
 		return nil, r.refuse(r.reasonForRefusal(&result), &result)
