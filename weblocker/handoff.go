@@ -150,7 +150,7 @@ func (k *Lock) sendLent(ctx context.Context) error {
 // Participants do not exclude each other. For a job that may be delivered twice, use
 // [WebLocker.RunWithToken]. Once the hold has had a run, Resume gets the latest run's fencing token.
 func (l *WebLocker) Resume(ctx context.Context, namespace, id, token string, opts ...LockOption) (*Lock, error) {
-	r := newRequest(ctx, l.core, Key{namespace, id}, locktable.Detached, callsite.Caller(), l.optionsFor(opts))
+	r := newRequest(ctx, l.core, Key{namespace, id}, locktable.Manual, callsite.Caller(), l.optionsFor(opts))
 	r.resumes = &token
 	return r.acquire()
 }

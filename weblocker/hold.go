@@ -263,7 +263,7 @@ func (h *hold) startBackgroundLocked() bool {
 // released together, and that says nothing about this key's queue.
 func (h *hold) workWasCutOff() bool {
 	r := h.request
-	if r.usage == locktable.Detached || r.ctx.Err() == nil {
+	if r.usage == locktable.Manual || r.ctx.Err() == nil {
 		return false
 	}
 	cause := context.Cause(r.ctx)

@@ -31,7 +31,7 @@ type Lock struct {
 
 // init makes k the lock of r, on the lease of h.
 func (k *Lock) init(h *hold, r *request, reentered *Lock) {
-	parent, detached := r.ctx, r.usage == locktable.Detached
+	parent, detached := r.ctx, r.usage == locktable.Manual
 	if detached {
 		parent = context.WithoutCancel(parent)
 	}

@@ -47,7 +47,7 @@ func (r *request) reenter() (*Lock, error) {
 	if r.resumes == nil {
 		outer = findHeld(r.outer, r.core, r.name)
 	}
-	if outer != nil || r.usage == locktable.Detached {
+	if outer != nil || r.usage == locktable.Manual {
 		r.enclosing = liveHolds(r.outer)
 	}
 	if outer == nil {

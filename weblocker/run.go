@@ -38,5 +38,5 @@ func Run[T any](ctx context.Context, l *WebLocker, namespace, id string, fn func
 // fit in one function. The caller must [Lock.Release] it. ctx bounds only the
 // wait, and any error matches [ErrNotAcquired].
 func (l *WebLocker) Acquire(ctx context.Context, namespace, id string, opts ...LockOption) (*Lock, error) {
-	return newRequest(ctx, l.core, Key{namespace, id}, locktable.Detached, callsite.Caller(), l.optionsFor(opts)).acquire()
+	return newRequest(ctx, l.core, Key{namespace, id}, locktable.Manual, callsite.Caller(), l.optionsFor(opts)).acquire()
 }

@@ -110,7 +110,7 @@ func (s *stage) join(name string, options []string) {
 		case name == "limit":
 			opts.Mode = wire.Mode(s.number(text))
 		case name == "detached":
-			call.Usage = Detached
+			call.Usage = Manual
 		case name == "multi-key":
 			call.Usage, call.Parent = MultiKey, new(MultiKeyCall)
 		default:

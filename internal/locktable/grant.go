@@ -107,7 +107,7 @@ func (t *Table) checkGrant(w *Waiter, g wire.Grant) grantStatus {
 
 // needsFullLease reports whether the waiter is promised more than a provisional lease gives.
 func (t *Table) needsFullLease(w *Waiter) bool {
-	return w.call.Usage == Detached || w.options().MinHold > 0 || t.cfg.RequireFullLease
+	return w.call.Usage == Manual || w.options().MinHold > 0 || t.cfg.RequireFullLease
 }
 
 // minProvisionalLease is what a provisional lease must have left, so that there is time to extend it.

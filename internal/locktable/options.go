@@ -63,8 +63,8 @@ type Usage uint8
 const (
 	// Scoped work runs under the caller's context, as in RunWithLock.
 	Scoped Usage = iota
-	// Detached work outlives the caller's context, as after Acquire. It starts on a full lease.
-	Detached
+	// Manual work outlives the caller's context, as after Acquire. It starts on a full lease.
+	Manual
 	// MultiKey is for one key of a [MultiKeyCall], until the caller has all its keys
 	// and says [Begin]. Only then does the hold begin, and the waiter become Scoped.
 	MultiKey

@@ -90,7 +90,7 @@ func (t *Table) relay(k *key, e *entry, w *Waiter) bool {
 func (t *Table) mayRelay(e *entry, from, to *Waiter) bool {
 	chain, opts := e.chain, to.options()
 	minLease := t.minProvisionalLease(to)
-	if to.call.Usage == Detached {
+	if to.call.Usage == Manual {
 		minLease = opts.TTL / 2
 	}
 	sameTTL := opts.TTL == from.options().TTL && chain.longestTTL <= opts.TTL

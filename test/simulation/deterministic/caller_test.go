@@ -189,7 +189,7 @@ func (c *caller) endContext() {
 	switch {
 	case c.stage == waiting || c.stage == admitted:
 		c.leave()
-	case c.stage == working && c.stopsWork && c.usage != locktable.Detached:
+	case c.stage == working && c.stopsWork && c.usage != locktable.Manual:
 		c.release()
 	}
 }
@@ -262,7 +262,7 @@ func (c *caller) whileWorking(d time.Duration, move func()) {
 }
 
 func (c *caller) release() {
-	c.stage, c.ended, c.cutOff = releasing, c.w.now, c.contextEnded && c.usage != locktable.Detached
+	c.stage, c.ended, c.cutOff = releasing, c.w.now, c.contextEnded && c.usage != locktable.Manual
 	c.w.watchRelease(c)
 	if next := c.k.waiters; len(next) > 0 && next[0].cancelDelay > 0 {
 		c.w.scheduler.act(next[0], next[0].cancelDelay, next[0].endContext)

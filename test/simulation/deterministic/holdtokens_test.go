@@ -62,7 +62,7 @@ func (p *plan) chooseParking(j *job) {
 // borrowerOf plans a call that is given the lender's hold token. Calls that arrive at random
 // mostly find that the hold has ended, so they alone would seldom share one.
 func (p *plan) borrowerOf(lender *job) *job {
-	j := &job{lockerIndex: p.IntN(p.lockerCount), key: lender.key, opts: plainOptions(), usage: locktable.Detached}
+	j := &job{lockerIndex: p.IntN(p.lockerCount), key: lender.key, opts: plainOptions(), usage: locktable.Manual}
 	j.resumes, j.work = 1, p.between(p.roundTrip/20, 8*p.gap)
 	p.chooseWait(j)
 	p.chooseLease(j)

@@ -170,7 +170,7 @@ func (p *plan) job() *job {
 	}
 	switch {
 	case p.chance(p.detached):
-		j.usage = locktable.Detached
+		j.usage = locktable.Manual
 	case p.chance(p.multiKey):
 		j.usage, j.otherKeysWait, j.work = locktable.MultiKey, p.between(p.roundTrip, 8*p.gap), oneOf(p.random, 0, j.work, j.work)
 	}

@@ -22,7 +22,7 @@ func (w *world) checkStart(c *caller) {
 	if c.opts.Relay {
 		full = min(full, c.opts.TTL/2)
 	}
-	if c.usage == locktable.Detached && left < full && w.calmSince(c.k) < c.joined {
+	if c.usage == locktable.Manual && left < full && w.calmSince(c.k) < c.joined {
 		w.violate(results, "%v is owed a full lease, and has %v", c, left)
 	}
 }

@@ -77,7 +77,7 @@ func (s *search) visit(x *explorer) []violation {
 }
 
 func fenced(j *job)   { j.opts.Fenced = true }
-func detached(j *job) { j.usage = locktable.Detached }
+func detached(j *job) { j.usage = locktable.Manual }
 
 func relayingWithin(slack time.Duration) option {
 	return func(j *job) { j.opts.Relay, j.opts.RelaySlack = true, slack }

@@ -90,7 +90,7 @@ func (j *job) String() string {
 	s.add(opts.Fenced, "fenced")
 	s.add(opts.Barging, "barging")
 	s.add(opts.Takeover, "takeover")
-	s.add(j.usage == locktable.Detached, "detached")
+	s.add(j.usage == locktable.Manual, "detached")
 	s.add(j.usage == locktable.MultiKey, "otherKeysWait=", j.otherKeysWait)
 	s.add(j.resumes > 0, "resumes")
 	s.add(j.lendsAfter > 0, "lendsAfter=", j.lendsAfter)
