@@ -69,7 +69,7 @@ func (sk *sink) setSubscription(next subscriptionState) (previous subscriptionSt
 	return previous
 }
 
-func (sk *sink) MayEvict(policy string) {
+func (sk *sink) MayDropKeys(policy string) {
 	sk.log.write(slog.LevelWarn,
 		"weblock: Redis evicts keys when it is full, and a lock that is evicted can get a second holder; set maxmemory-policy to noeviction",
 		slog.String("maxmemory_policy", printable(policy)))

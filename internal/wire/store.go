@@ -48,8 +48,8 @@ type Sink interface {
 	Listening(err error)
 	// Idle reports whether nobody holds or waits, so that no message is expected.
 	Idle() bool
-	// MayEvict reports, once at most, a memory policy under which Redis drops locks.
-	MayEvict(policy string)
+	// MayDropKeys reports, once at most, a memory policy under which Redis drops locks.
+	MayDropKeys(policy string)
 }
 
 // StoreConfig is what a Store needs besides its clients.

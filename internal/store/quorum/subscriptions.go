@@ -30,7 +30,9 @@ func (s serverSink) Message(m wire.Message) {
 	}
 }
 
-func (s serverSink) MayEvict(policy string) { s.all.warnOnce.Do(func() { s.Sink.MayEvict(policy) }) }
+func (s serverSink) MayDropKeys(policy string) {
+	s.all.warnOnce.Do(func() { s.Sink.MayDropKeys(policy) })
+}
 
 // Listening reports a failure only while a release could go unheard, and a success only while it could not.
 func (s serverSink) Listening(err error) {

@@ -24,7 +24,7 @@ func (ln *listener) askPolicy(ctx context.Context, client redis.UniversalClient)
 	}
 	limit, policy := infoField(info.Val(), "maxmemory"), infoField(info.Val(), "maxmemory_policy")
 	if limit != "" && limit != "0" && policy != "" && policy != "noeviction" {
-		ln.cfg.Sink.MayEvict(policy)
+		ln.cfg.Sink.MayDropKeys(policy)
 	}
 }
 
