@@ -28,7 +28,7 @@ type hold struct {
 	request     *request
 	waiter      *locktable.Waiter
 	mailbox     *mailbox
-	sequence    uint64 // in its value
+	sequence    uint64 // the sequence number that its value was signed with
 	root        Lock
 	reservation *reservation // that won the lease, or nil if a wait did
 

@@ -16,7 +16,7 @@ var errAttemptCutShort = errors.New("stopped waiting for Redis")
 // A wait is one pass of a request through the lock table. It ends in a refusal or a hold.
 type wait struct {
 	request  *request
-	sequence uint64 // in its value
+	sequence uint64 // the sequence number that its value was signed with
 	waiter   locktable.Waiter
 	mailbox  mailbox
 	hold     hold // begins if the table admits the waiter

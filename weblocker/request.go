@@ -41,7 +41,7 @@ type request struct {
 
 	// These are for its next wait.
 	value        string         // what stands for it in the store
-	sequence     uint64         // the number in value
+	sequence     uint64         // the sequence number that value was signed with
 	attempts     int            // of its earlier waits
 	reservations []*reservation // for later keys, to join the table with it
 

@@ -63,7 +63,7 @@ type Usage uint8
 const (
 	// Scoped work runs under the caller's context, as in RunWithLock.
 	Scoped Usage = iota
-	// Manual work outlives the caller's context, as after Acquire. It starts on a full lease.
+	// Manual is for a lock that its caller releases, and which outlives its context, as after Acquire. It starts on a full lease.
 	Manual
 	// MultiKey is for one key of a [MultiKeyCall], until the caller has all its keys
 	// and says [Begin]. Only then does the hold begin, and the waiter become Scoped.

@@ -96,7 +96,7 @@ func (ov *overload) dropDisprovedCancelAge(w *Waiter, now Time) bool {
 func (w *Waiter) waitEnd() Time { return min(w.call.Deadline, w.call.ContextEnd) }
 
 // latestStart is the last moment at which it is worth letting w start. A wait limit
-// does not bound the work, and nor does the context of a Detached caller.
+// does not bound the work, and nor does the context of a Manual caller.
 func (ov *overload) latestStart(w *Waiter) Time {
 	if !ov.cutsHoldersOff() || w.call.Usage == Manual {
 		return w.waitEnd()
