@@ -60,14 +60,48 @@ func ExampleLock_Park() {
 	_, err = locker.Acquire(ctx, "project", "7", weblocker.WithNoWait())
 	fmt.Println("taken while the job is queued:", errors.Is(err, weblocker.ErrLocked))
 
-	job, err := locker.Resume(ctx, "project", "7", token, weblocker.WithAutoRenew(time.Hour))
-	if err != nil {
-		log.Panic(err)
-	}
-	fmt.Println("done:", job.Release(ctx))
+	job := func(context.Context) error { return nil }
+	fmt.Println("done:", locker.RunWithToken(ctx, "project", "7", token, job, weblocker.WithAutoRenew(time.Hour)))
 	// Output:
 	// taken while the job is queued: true
 	// done: <nil>
+}
+
+// A queue delivers a job three times. The first run fails, and the second finishes the hold.
+func ExampleWebLocker_RunWithToken() {
+	ctx := context.Background()
+	locker, _ := weblocker.NewLocal()
+	defer locker.Close(ctx)
+
+	lock, err := locker.Acquire(ctx, "project", "7", weblocker.WithFencing())
+	if err != nil {
+		log.Panic(err)
+	}
+	lastFence, _ := lock.Fence()
+	token, err := lock.Park(ctx, 10*time.Minute) // for the time in the queue: the runs do not count
+	if err != nil {
+		log.Panic(err)
+	}
+	for _, result := range []error{errors.New("the disk is full"), nil, nil} {
+		err := locker.RunWithToken(ctx, "project", "7", token, func(ctx context.Context) error {
+			lock, _ := weblocker.FromContext(ctx)
+			fence, _ := lock.Fence()
+			fmt.Println("runs with a higher fencing token:", fence > lastFence)
+			lastFence = fence
+			return result
+		})
+		if errors.Is(err, weblocker.ErrHoldEnded) {
+			fmt.Println("nothing left to do")
+		} else {
+			fmt.Println("result:", err)
+		}
+	}
+	// Output:
+	// runs with a higher fencing token: true
+	// result: the disk is full
+	// runs with a higher fencing token: true
+	// result: <nil>
+	// nothing left to do
 }
 
 // "Someone is editing", kept by heartbeats that may reach any instance.
@@ -93,9 +127,9 @@ func ExampleWebLocker_Resume() {
 	}
 	fmt.Println("heartbeat:", heartbeat())
 
-	if lock, err := locker.Resume(ctx, "doc", "7", token); err == nil {
-		fmt.Println("closed:", lock.Release(ctx))
-	}
+	// Closing finishes the hold, so that a heartbeat that overlaps it cannot park the lock again.
+	save := func(context.Context) error { return nil }
+	fmt.Println("closed:", locker.RunWithToken(ctx, "doc", "7", token, save))
 	fmt.Println("ended:", errors.Is(heartbeat(), weblocker.ErrHoldEnded))
 	// Output:
 	// heartbeat: <nil>

@@ -6,7 +6,9 @@ import (
 	"strings"
 )
 
-func allBugs() []bug { return slices.Concat(scriptBugs, modelBugs, quorumBugs, clientBugs, driverBugs) }
+func allBugs() []bug {
+	return slices.Concat(scriptBugs, modelBugs, quorumBugs, clientBugs, driverBugs, runBugs)
+}
 
 const (
 	stores     = "./internal/store/redis"

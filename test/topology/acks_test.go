@@ -51,7 +51,7 @@ func TestReplicaAcks(t *testing.T) {
 }
 
 func (r replicated) acks(t *testing.T) {
-	try(t, "features", site(r.site).with(oneAck), []feature{exclusion, wakeUp, renewal, severalKeys, minHold, fencing, takeover, holdTokens, shared, limited})
+	try(t, "features", site(r.site).with(oneAck), []feature{exclusion, wakeUp, renewal, severalKeys, minHold, fencing, takeover, holdTokens, runs, shared, limited})
 	t.Run("nothing counts without the replica", r.withoutReplica)
 	t.Run("no token counts without the replica", r.tokensWithoutReplica)
 	t.Run("failover", r.doubleHolder)

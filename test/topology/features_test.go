@@ -26,7 +26,7 @@ var (
 	// basics work everywhere, and need no channel.
 	basics = []feature{exclusion, localOrder, renewal, reentry, severalKeys, metadata, httpMiddleware, minHold, barging, anyBytes}
 	// A quorum refuses these two groups.
-	ordered = []feature{fencing, takeover, waiterCount, deadlock, holdTokens}
+	ordered = []feature{fencing, takeover, waiterCount, deadlock, holdTokens, runs}
 	grouped = []feature{shared, limited}
 
 	onQuorum   = slices.Concat(basics, operator, []feature{wakeUp})

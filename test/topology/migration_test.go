@@ -26,6 +26,7 @@ func TestSlotMigration(t *testing.T) {
 	t.Run("a queue drains", r.queueDrains)
 	t.Run("readers wait", r.readersWait)
 	t.Run("participants wait", r.participantsWait)
+	t.Run("a run finishes afterwards", r.runFinishesAfterwards)
 	t.Run("a minimum hold is kept", r.minimumHoldIsKept)
 	t.Run("a takeover wins", r.takeoverWins)
 	t.Run("a takeover spares a hold that has a token", r.takeoverSparesToken)

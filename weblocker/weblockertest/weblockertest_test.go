@@ -89,3 +89,32 @@ func TestTTLsRun(t *testing.T) {
 		}
 	})
 }
+
+func TestExpireLeavesAParking(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, ctx := weblockertest.New(t), t.Context()
+		lock, err := l.Acquire(ctx, "doc", "1")
+		if err != nil {
+			t.Fatal(err)
+		}
+		token, err := lock.Park(ctx, time.Hour)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for range 2 {
+			err := l.RunWithToken(ctx, "doc", "1", token, func(ctx context.Context) error {
+				if l.Expire("doc", "1"); ctx.Err() == nil {
+					t.Error("the run was not cancelled")
+				}
+				return nil
+			}, weblocker.WithNoWait())
+			if !errors.Is(err, weblocker.ErrLockLost) {
+				t.Fatalf("got %v, want a run that loses its lease", err)
+			}
+		}
+		l.Expire("doc", "1") // now only the parking is left to expire
+		if _, err := l.Resume(ctx, "doc", "1", token); !errors.Is(err, weblocker.ErrHoldEnded) {
+			t.Errorf("got %v, want ErrHoldEnded", err)
+		}
+	})
+}

@@ -1,0 +1,92 @@
+package redisstore
+
+import (
+	"maps"
+	"strings"
+	"time"
+
+	"github.com/weblock/weblock/internal/wire"
+)
+
+func init() { maps.Copy(rules, runRules) }
+
+// parkedFor has the caller "ax" take the lock and park it.
+func (sc *scene) parkedFor(d time.Duration) {
+	sc.acquire("ax/w").gives("ax wins 10s")
+	sc.firstHolder(wire.Release, "ax", wire.Participant{Parking: "first/1", Park: d}).gives("held")
+}
+
+// participant is a request from the locker with this letter, in the hold of parkedFor. It asks for 10 s.
+func (sc *scene) participant(verb wire.Verb, letter string, p wire.Participant) draft {
+	p.Digest, p.ID = strings.Repeat("d", wire.DigestLen), "0"+letter+".1"
+	return sc.request(verb, letter+"x").with(func(r *wire.Request) {
+		if r.Value, r.Participant = wire.NoValue, &p; verb != wire.Release {
+			r.TTL = 10 * time.Second
+		}
+	})
+}
+
+func (sc *scene) startRun(letter string) draft {
+	return sc.participant(wire.StartRun, letter, wire.Participant{Attempt: 1, Fence: 1})
+}
+
+func (sc *scene) finishRun(letter string) draft {
+	return sc.participant(wire.Release, letter, wire.Participant{Finishes: true})
+}
+
+// runRules are about requests that are late or repeated, which the API's tests cannot place exactly.
+var runRules = map[string]func(*scene){
+	"a repeated request starts one run": func(sc *scene) {
+		sc.parkedFor(time.Minute)
+		start := sc.startRun("b")
+		first := start.gives("10s left")
+		sc.wait(time.Second)
+		sc.equal(start.gives("10s left").Fence == first.Fence, "true")
+		sc.has("ax 1m10s;")
+		sc.equal(sc.startRun("c").gives("").Busy, "true")
+	},
+	"a delayed copy does not start a run again": func(sc *scene) {
+		sc.parkedFor(time.Minute)
+		start := sc.startRun("b")
+		first := start.gives("10s left")
+		sc.wait(10 * time.Second)
+		start.gives("")
+		again := sc.participant(wire.StartRun, "b", wire.Participant{Attempt: 2, Fence: 1}).gives("10s left")
+		sc.equal(again.Fence > first.Fence, "true")
+		sc.has("ax 1m10s;")
+	},
+	"a late finish counts if no run has begun since": func(sc *scene) {
+		sc.parkedFor(time.Minute)
+		sc.startRun("b").gives("10s left")
+		sc.wait(11 * time.Second)
+		sc.finishRun("b").gives("held")
+		sc.has(";")
+	},
+	"a late finish spares the next stage": func(sc *scene) {
+		sc.parkedFor(time.Minute)
+		sc.startRun("b").gives("10s left")
+		sc.wait(11 * time.Second)
+		sc.startRun("c").gives("10s left")
+		sc.participant(wire.Release, "c", wire.Participant{EndsParkings: true, Parking: "0c.1/1", Park: time.Hour}).gives("held")
+		sc.finishRun("b").gives("")
+		sc.has("ax 1h0m0s;")
+	},
+	"a repeated failure does not move the parking": func(sc *scene) {
+		sc.parkedFor(time.Minute)
+		sc.startRun("b").gives("10s left")
+		failure := sc.participant(wire.Release, "b", wire.Participant{})
+		failure.gives("held")
+		sc.wait(time.Second)
+		failure.gives("held")
+		sc.has("ax 59s;")
+	},
+	"fencing tokens rise while the clock stands still": func(sc *scene) {
+		sc.parkedFor(time.Minute)
+		next := sc.acquire("dx/wf")
+		first := sc.startRun("b").gives("10s left")
+		sc.participant(wire.Release, "b", wire.Participant{}).gives("held")
+		second := sc.startRun("c").gives("10s left")
+		sc.finishRun("c").gives("held")
+		sc.equal([]bool{second.Fence > first.Fence, next.gives("dx wins 10s").Grants[0].Fence > second.Fence}, "[true true]")
+	},
+}
