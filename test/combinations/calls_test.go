@@ -1,6 +1,7 @@
 package combinations
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -86,15 +87,24 @@ func invokeAcquire(ctx context.Context, c *call, work func(context.Context) erro
 }
 
 func invokeResume(ctx context.Context, c *call, work func(context.Context) error) error {
-	token := unknownToken
-	if c.token != "" {
-		token = c.token
-	}
-	lock, err := c.process.locker.Resume(ctx, c.keys[0].Namespace, c.keys[0].ID, token, c.options()...)
+	lock, err := c.process.locker.Resume(ctx, c.keys[0].Namespace, c.keys[0].ID, cmp.Or(c.token, unknownToken), c.options()...)
 	if err != nil {
 		return err
 	}
 	return c.workAndRelease(lock, work)
+}
+
+// invokeRunWithToken hides the work's error from a run that is to succeed, and returns it all the same.
+func invokeRunWithToken(ctx context.Context, c *call, work func(context.Context) error) error {
+	var hidden error
+	err := c.process.locker.RunWithToken(ctx, c.keys[0].Namespace, c.keys[0].ID, cmp.Or(c.token, unknownToken), func(ctx context.Context) error {
+		if err := work(ctx); !c.succeeds {
+			return err
+		}
+		hidden = errWork
+		return nil
+	}, c.options()...)
+	return errors.Join(hidden, err)
 }
 
 // workAndRelease gives the error that RunWithLock would.

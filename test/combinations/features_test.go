@@ -42,6 +42,7 @@ const (
 	runWithLocks name = "RunWithLocks"
 	acquire      name = "Acquire"
 	resume       name = "Resume"
+	runWithToken name = "RunWithToken"
 
 	shared           name = "WithShared"
 	limited          name = "WithLimit"
@@ -140,6 +141,8 @@ var features = []*feature{
 	{name: acquire, group: callGroup, odds: 0.5, invoke: invokeAcquire},
 	// Each call that has HoldToken or Park is followed by calls that resume its hold.
 	{name: resume, group: callGroup, invoke: invokeResume, excludes: []name{reentryJoin, reentryExtend, reentryFail}},
+	{name: runWithToken, group: callGroup, invoke: invokeRunWithToken, excludes: []name{reentryJoin, reentryExtend, reentryFail},
+		draw: func(d dice, c *call) { c.succeeds = d.chance(0.4) }},
 
 	{name: shared, odds: 0.3, option: always(weblocker.WithShared())},
 	{name: limited, odds: 0.25,
@@ -207,6 +210,7 @@ var refusedPairs = []refusal{
 	{holdToken, []name{onQuorum, shared, limited, relay}, errors.ErrUnsupported},
 	{park, []name{onQuorum, shared, limited, relay}, errors.ErrUnsupported},
 	{resume, []name{onQuorum, shared, limited, relay}, errors.ErrUnsupported},
+	{runWithToken, []name{onQuorum, shared, limited, relay}, errors.ErrUnsupported},
 }
 
 func always(option weblocker.LockOption) func(*call) weblocker.LockOption {

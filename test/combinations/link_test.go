@@ -268,6 +268,9 @@ func (l *link) execute(args []string, f fate) (any, error) {
 		if strings.HasPrefix(m.payload, "evicted ") {
 			w.recordEviction(m.payload, w.now(), !slices.Contains(args, "takeover"))
 		}
+		if strings.HasPrefix(m.payload, "revoked ") { // by a run's takeover, whose reply has the lock's value
+			w.recordEviction(fmt.Sprint(reply), w.now(), false)
+		}
 		if s := w.subscriptions[channel{l.database, m.channel}]; s != nil {
 			s.publish(m)
 		}

@@ -57,6 +57,11 @@ func newModel(h *history) *model {
 	for _, p := range h.parkings {
 		m.addParking(p)
 	}
+	for _, c := range h.calls {
+		if c.has(runWithToken) && c.arrived != never {
+			m.addParkingOfRun(c)
+		}
+	}
 	return m
 }
 
@@ -94,7 +99,7 @@ func (m *model) addCall(c *call, key weblocker.Key) {
 	}
 	// Nobody knows of what a stray request stores, so that is left to expire. A party's requests do not name its call.
 	for _, s := range m.strays {
-		named := strings.Contains(s.text, fmt.Sprintf("%s=%d", callField, c.id)) || c.has(resume)
+		named := strings.Contains(s.text, fmt.Sprintf("%s=%d", callField, c.id)) || c.usesToken()
 		if named && s.at > c.arrived && strings.Contains(s.text, ":"+key.ID) {
 			add(forCleanUp, s.at, s.at+max(c.longestLease(), c.minHold, c.parkFor, m.ticketTTL))
 		}
@@ -143,19 +148,19 @@ func (m *model) addMinHold(held *hold) {
 	}
 }
 
-// addParking ends a parking early if a party that found it releases, or parks anew.
+// addParking ends a parking early if a participant that found it releases, or parks anew, or if a run finishes the hold.
 func (m *model) addParking(p *parking) {
 	c, key := p.hold.call, p.hold.key
-	earliest, latest := p.from+p.ttl-rounding, p.from+p.ttl+m.lateness(c)
-	for _, party := range m.holds {
-		if party.lease != p.hold.lease || !party.call.has(resume) || party.keptParking || party == p.hold.root {
+	earliest, latest := m.afterPauses(p, p.from+p.ttl-rounding), min(p.from+p.ttl+m.lateness(c), m.finishedBy(p.hold.lease))
+	for _, participant := range m.holds {
+		if participant.lease != p.hold.lease || !participant.call.usesToken() || m.keepsParking(participant) || participant == p.hold.root {
 			continue
 		}
-		if party.call.began >= p.from {
-			earliest = min(earliest, party.letGo)
+		if participant.call.began >= p.from || m.finishes(participant) {
+			earliest = min(earliest, participant.letGo)
 		}
-		if p.confirmed && party.call.arrived > p.to && m.releasedInTime(party) {
-			latest = min(latest, party.letGo+m.slack())
+		if p.confirmed && participant.call.arrived > p.to && m.releasedInTime(participant) {
+			latest = min(latest, participant.letGo+m.slack())
 		}
 	}
 	m.may[key] = append(m.may[key], reason{interval{p.from, latest}, forParking, c, p.hold.lease})

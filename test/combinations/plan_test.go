@@ -95,6 +95,7 @@ type request struct {
 	concurrent   bool  // an inner call that has its own goroutine, and may outlast the outer
 	lender       *call
 	resumers     []*call
+	succeeds     bool // its work returns nil to RunWithToken
 }
 
 // newPlan draws a plan that has the given features, and others at random.
@@ -123,7 +124,7 @@ func newPlan(seed uint64, required ...name) *plan {
 		p.callOdds[featureNamed(n)] /= 3
 	}
 	for _, f := range wanted {
-		if f.name == resume {
+		if f.name == resume || f.name == runWithToken {
 			f = featureNamed(park)
 		}
 		if !f.ofPlan {
@@ -194,9 +195,9 @@ func (p *plan) drawCall(d dice, c *call, depth int) {
 		p.drawCall(d, c.inner, depth+1)
 	}
 	if c.has(holdToken) || c.has(park) {
-		for range d.IntN(3) {
+		for range d.IntN(4) {
 			resumer := &call{request: request{
-				featureSet: featureSet{featureNamed(resume)}, process: oneOf(d, p.processes...), lender: c,
+				featureSet: featureSet{featureNamed(oneOf(d, resume, runWithToken))}, process: oneOf(d, p.processes...), lender: c,
 				keys: c.keys[:1], delay: d.between(100*time.Microsecond, max(2*c.parkFor, c.work)),
 			}}
 			c.resumers = append(c.resumers, resumer)
@@ -316,11 +317,13 @@ func (r *request) modeOn(key weblocker.Key) mode {
 
 // minHoldOn is 0 for a call that resumes, since the minimum hold is the first holder's.
 func (r *request) minHoldOn(key weblocker.Key) time.Duration {
-	if r.has(resume) || r.modeOn(key) != exclusive {
+	if r.usesToken() || r.modeOn(key) != exclusive {
 		return 0
 	}
 	return r.minHold
 }
+
+func (r *request) usesToken() bool { return r.has(resume) || r.has(runWithToken) }
 
 func (r *request) joins() bool { return r.has(reentryJoin) || r.has(reentryExtend) }
 

@@ -82,7 +82,7 @@ var refusalReasons = []struct {
 }{
 	{weblocker.ErrTimeout, func(m *model, c *call, e *weblocker.AcquireError) bool {
 		// A slow callback may use up the lease of a Resume, which can give no ErrLocked.
-		mayWait := c.wait > 0 || c.has(resume) && c.stalled(c.arrived, c.returned)
+		mayWait := c.wait > 0 || c.usesToken() && c.stalled(c.arrived, c.returned)
 		return mayWait && c.outOfTime(e) && m.contended(c) && !m.unheard(c, e.Key)
 	}},
 	{weblocker.ErrLocked, func(m *model, c *call, _ *weblocker.AcquireError) bool { return c.wait == 0 && m.contended(c) }},
@@ -105,10 +105,10 @@ var refusalReasons = []struct {
 		return c.has(failOnDeadlock) && (c.outer != nil || c.has(runWithLocks)) && m.contended(c)
 	}},
 	{weblocker.ErrHoldEnded, func(m *model, c *call, e *weblocker.AcquireError) bool {
-		return c.has(resume) && !m.holdLasted(e.Key, c.tokenLease, c.arrived, c.returned)
+		return c.usesToken() && !m.holdLasted(e.Key, c.tokenLease, c.arrived, c.returned)
 	}},
 	{errors.ErrUnsupported, func(_ *model, c *call, e *weblocker.AcquireError) bool {
-		return c.has(resume) && c.modeOn(e.Key) != exclusive
+		return c.usesToken() && c.modeOn(e.Key) != exclusive
 	}},
 	{context.Canceled, func(_ *model, c *call, _ *weblocker.AcquireError) bool { return c.contextErr != nil }},
 }
@@ -195,14 +195,14 @@ func (m *model) waitersBeside(c *call, key weblocker.Key) (n int) {
 
 // holdLasted reports whether one party or one parking surely kept a hold from one time to the other.
 func (m *model) holdLasted(key weblocker.Key, lease string, from, to time.Duration) bool {
-	if m.evicted(lease, to) {
+	if m.evicted(lease, to) || m.mayBeFinished(lease, to) {
 		return false
 	}
 	return slices.ContainsFunc(m.must[key], func(r reason) bool {
 		return r.kind == forParking && r.lease == lease && r.contains(from) && r.contains(to)
 	}) || slices.ContainsFunc(m.holds, func(party *hold) bool {
 		// Only HoldToken confirms that the store knows the token while its first holder stays.
-		confirmed := party.call.has(resume) || slices.ContainsFunc(party.call.actions, func(a action) bool { return a.name == holdToken && a.err == nil })
+		confirmed := party.call.usesToken() || slices.ContainsFunc(party.call.actions, func(a action) bool { return a.name == holdToken && a.err == nil })
 		return party.lease == lease && confirmed && party.call.began <= from && to < party.letGo && party.leftAtLetGo > 0
 	})
 }
@@ -222,6 +222,8 @@ func checkMethods(m *model, report reporter) {
 				isTrue = !a.validBefore || m.mayFindLoss(a.hold)
 			case errors.Is(a.err, weblocker.ErrLockLost):
 				isTrue = a.validAfter == 0
+			case errors.Is(a.err, weblocker.ErrHoldEnded):
+				isTrue = a.name == park && m.mayBeFinished(a.hold.lease, a.to)
 			case errors.Is(a.err, weblocker.ErrUnavailable), errors.Is(a.err, weblocker.ErrReleaseFailed):
 				// With one server dead, a holder that lacks another's vote cannot be confirmed.
 				lacksVote := m.death.at <= a.to && m.mayLoseEarly(a.hold, a.to)

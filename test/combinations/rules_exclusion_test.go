@@ -40,10 +40,10 @@ func mayHoldTogether(holders []*hold) bool {
 }
 
 // A fencing token is above those of all earlier holders, and the calls that count as
-// one holder share theirs.
+// one holder share theirs, unless there is a run among them.
 func checkFencing(m *model, report reporter) {
 	for i, later := range m.holds {
-		if later.call.has(fencing) && !later.call.has(resume) && later.fence <= 0 {
+		if later.call.has(fencing) && !later.call.usesToken() && later.fence <= 0 {
 			report("%v has the fencing token %d", later, later.fence)
 		}
 		for _, earlier := range m.holds[:i] {
@@ -51,14 +51,12 @@ func checkFencing(m *model, report reporter) {
 				continue
 			}
 			// A party may begin long after its hold did. Holders that overlap may have their tokens in either order.
-			first := later.root == later && !later.call.has(resume)
+			first := later.root == later && !later.call.usesToken()
 			overlap := earlier.mode().mixesWith(later.mode()) || m.evicted(later.lease, later.call.began)
 			ordered := first && (earlier.call.began < later.call.arrived || !overlap)
 			switch {
 			case earlier.owner == later.owner:
-				if earlier.fence != later.fence {
-					report("%v and %v are one holder, with the tokens %d and %d", earlier, later, earlier.fence, later.fence)
-				}
+				m.checkFencingInHold(earlier, later, report)
 			case earlier.fence == 0 || later.fence == 0:
 			case later.fence == earlier.fence, ordered && later.fence < earlier.fence:
 				report("%v has the token %d, after %v had %d", later, later.fence, earlier, earlier.fence)

@@ -10,7 +10,7 @@ import (
 
 // queuers returns the claims that stood in a key's queue.
 func (m *model) queuers(key weblocker.Key) []*claim {
-	return slices.DeleteFunc(slices.Clone(m.claims), func(k *claim) bool { return k.key != key || k.queued == never || k.call.has(resume) })
+	return slices.DeleteFunc(slices.Clone(m.claims), func(k *claim) bool { return k.key != key || k.queued == never || k.call.usesToken() })
 }
 
 // Callers are served in order of arrival, but for the exceptions in docs/guarantees.md.
@@ -60,6 +60,8 @@ func (m *model) evictionBetween(from, to time.Duration) bool {
 func (m *model) ranOutBetween(key weblocker.Key, from, to time.Duration) bool {
 	return slices.ContainsFunc(m.claims, func(k *claim) bool {
 		return k.key == key && k.lost && from <= k.ended+drift(k.call.longestLease())+m.slack() && k.ended <= to
+	}) || slices.ContainsFunc(m.may[key], func(r reason) bool {
+		return r.kind == forParking && r.call.has(runWithToken) && r.overlaps(from, to)
 	}) || slices.ContainsFunc(m.parkings, func(p *parking) bool {
 		return p.hold.key == key && p.from <= to && from <= p.from+max(p.ttl, p.hold.root.call.minHold)+m.slack()
 	})
@@ -99,7 +101,7 @@ func checkProgress(m *model, report reporter) {
 	for _, key := range m.keys {
 		explained, claims := m.disturbances(key), m.queuers(key)
 		for _, r := range m.may[key] {
-			if r.kind != forWaiter || r.call.has(resume) {
+			if r.kind != forWaiter || r.call.usesToken() {
 				explained = append(explained, r.interval)
 			}
 		}

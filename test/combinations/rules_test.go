@@ -29,6 +29,8 @@ var rules = []rule{
 	{"refusals", checkRefusals},
 	{"methods", checkMethods},
 	{"events", checkEvents},
+	// rules_runs_test.go
+	{"runs", checkRuns},
 	// rules_order_test.go
 	{"order", checkOrder},
 	{"progress", checkProgress},
