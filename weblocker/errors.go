@@ -33,6 +33,7 @@ var (
 	// ErrDeadlock means that the wait was ended to break a cycle. See [WithFailOnDeadlock].
 	ErrDeadlock = errors.New("the wait was ended to break a deadlock")
 	// ErrHoldEnded means that the hold that was to be resumed is over, or that the token is not this lock's.
+	// [Lock.Park] returns it too, without ErrNotAcquired, if a run has finished the hold.
 	ErrHoldEnded = errors.New("the token's hold has ended")
 	// ErrInvalidKey means that the namespace or the id is not allowed.
 	ErrInvalidKey = errors.New("invalid key")

@@ -13,6 +13,8 @@
 //     that nobody wants must still be removed from the store (entry.go).
 //   - A key is one lock. It has the holders in this process, a queue of waiters,
 //     a poller and an overload estimate (key.go).
+//   - A run is a waiter that joins a hold once no other participant is at work. It waits
+//     apart from its key's queue (run.go).
 //   - A pending request has been sent to the store, and has neither been answered
 //     nor timed out (request.go).
 //
