@@ -81,10 +81,10 @@ func (f *fake) setWaiters(name string, n int) {
 	}
 }
 
-func (f *fake) reportAfter(d time.Duration, name string) string {
+func (f *fake) reportOfXAfter(d time.Duration) string {
 	time.Sleep(d)
 	synctest.Wait()
-	return f.stored[name].Text
+	return f.stored["x"].Text
 }
 
 type fakeCall struct{ links, reports int }
@@ -96,11 +96,11 @@ func TestReportLastsAsLongAsTheContention(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFake(t)
 		f.setWaiters("x", 3)
-		if got := f.reportAfter(reports.Interval, "x"); got != "q,3,0" {
+		if got := f.reportOfXAfter(reports.Interval); got != "q,3,0" {
 			t.Errorf("the report is %q", got)
 		}
 		f.setWaiters("x", 0)
-		if got := f.reportAfter(reports.Interval, "x"); got != "" || f.state != idle {
+		if got := f.reportOfXAfter(reports.Interval); got != "" || f.state != idle {
 			t.Errorf("the report is %q, and the monitor's state %v", got, f.state)
 		}
 	})
@@ -111,7 +111,7 @@ func TestWaiterThatComesJustAfterASnapshotIsNotForgotten(t *testing.T) {
 		f := newFake(t)
 		f.afterSnapshot = func() { f.setWaiters("x", 1) }
 		f.Contended("x", 0)
-		if got := f.reportAfter(2*reports.Interval, "x"); got != "q,1,0" {
+		if got := f.reportOfXAfter(2*reports.Interval); got != "q,1,0" {
 			t.Errorf("the report is %q", got)
 		}
 	})
@@ -132,7 +132,7 @@ func TestDeadlockMarksEveryWaitAndIsReportedOnce(t *testing.T) {
 		}
 		f.Contended("x", 0)
 		f.Contended("y", 0)
-		f.reportAfter(5*time.Second, "x")
+		f.reportOfXAfter(5*time.Second)
 		if want := [2]fakeCall{{links: 2, reports: 1}, {links: 2}}; calls != want {
 			t.Errorf("got %+v, want %+v", calls, want)
 		}
