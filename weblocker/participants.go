@@ -1,9 +1,11 @@
 package weblocker
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/weblock/weblock/internal/backport"
+	"github.com/weblock/weblock/internal/locktable"
 	"github.com/weblock/weblock/internal/wire"
 )
 
@@ -46,6 +48,15 @@ func (h Holder) describeWorker(worker wire.Worker, seen time.Time) Holder {
 		h.Since, h.MayIncludeWait = seen.Add(-worker.Worked), false
 	}
 	return h
+}
+
+// valueAtWork returns the own value of the participant that a refusal saw at work, or else the lock's value.
+func valueAtWork(lockValue string, refusal *locktable.Effect) string {
+	if refusal == nil || refusal.HoldState == nil || len(refusal.HoldState.AtWork) == 0 {
+		return lockValue
+	}
+	atWork := refusal.HoldState.AtWork
+	return cmp.Or(atWork[len(atWork)-1].Value, lockValue)
 }
 
 // isUnknownParticipant reports whether who stands for a participant of release 2. Only

@@ -206,7 +206,7 @@ func (r *request) refuse(reason error, refusal *locktable.Effect) error {
 	}
 	switch {
 	case r.contended && causedByContention(reason):
-		r.core.monitor.Refused(hotkeys.Key(r.key), e.Waited, e.QueueLength, holder)
+		r.core.monitor.Refused(hotkeys.Key(r.key), e.Waited, e.QueueLength, valueAtWork(holder, refusal))
 	case r.contended:
 		r.core.monitor.Waited(hotkeys.Key(r.key), e.Waited)
 	}

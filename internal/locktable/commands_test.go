@@ -19,8 +19,10 @@ func (s *stage) command(name string, args []string) {
 		*s = *newStage(func(c *Config) { c.RequireFullLease = first == "replica-acks" })
 	case "join":
 		s.join(first, args[1:])
-	case "resume":
-		s.resume(first)
+	case "resume", "run":
+		s.resume(first, name == "run", slices.Contains(args, "takeover"))
+	case "fail":
+		s.step(Release{Waiter: s.waiters[first], KeepParking: true})
 	case "lend":
 		s.step(Lend{Waiter: s.waiters[first], Digest: stageDigest, Park: s.duration(args[1])})
 	case "begin":
@@ -83,11 +85,14 @@ func (n callerName) String() string { return string(n) }
 
 const stageDigest = "dddddddddddddddddddddddddddddddd"
 
-func (s *stage) resume(name string) {
-	opts := &Options{Mode: wire.Exclusive, TTL: 10 * time.Second, MaxWait: time.Minute}
+func (s *stage) resume(name string, run, takeover bool) {
+	opts := &Options{Mode: wire.Exclusive, TTL: 10 * time.Second, MaxWait: time.Minute, FirstBackoff: time.Minute, MaxBackoff: time.Minute}
+	if takeover {
+		opts.Takeover, opts.MaxWait = true, 500*time.Millisecond
+	}
 	s.waiters[name] = NewWaiter(Call{
 		Caller: callerName(name), Options: opts, Key: stageKey, Deadline: s.now.Add(opts.MaxWait), ContextEnd: Never,
-		Resume: &HoldRef{Digest: stageDigest, ParticipantID: ourID + "." + name},
+		Resume: &HoldRef{Digest: stageDigest, ParticipantID: ourID + "." + name, Run: run},
 	})
 	s.step(Join{s.waiters[name]})
 }
