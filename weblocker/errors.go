@@ -71,7 +71,11 @@ func (e *AcquireError) Error() string {
 	fmt.Fprintf(&b, "%v: %v: %v", ErrNotAcquired, e.Key, e.Reason)
 	if e.Attempts > 0 || e.QueueLength > 0 || e.Holder != nil {
 		fmt.Fprintf(&b, " (waited %v, attempts %d, others queued %d", e.Waited.Round(time.Millisecond), e.Attempts, e.QueueLength)
-		if e.Holder != nil {
+		switch {
+		case e.Holder == nil:
+		case e.Holder.Parked:
+			fmt.Fprintf(&b, ", parked by %v", e.Holder)
+		default:
 			fmt.Fprintf(&b, ", held by %v", e.Holder)
 		}
 		b.WriteByte(')')

@@ -33,6 +33,7 @@ func TestEveryToolNamesTheParticipantAtWork(t *testing.T) {
 			refusal := w.refused(watcher.try(wl.WithMaxWait(500*time.Millisecond)), wl.ErrTimeout)
 			w.true(roles(h) == want && roles(*refusal.Holder) == want, "Inspect has %q and the error %q, want %q", roles(h), roles(*refusal.Holder), want)
 			w.true(refusal.Holder.Parked == h.Parked && refusal.Holder.Value == h.Value, "Inspect has %#v, and the error %#v", h, refusal.Holder)
+			w.true(strings.Contains(refusal.Error(), "parked by") == h.Parked, "got %v", &refusal)
 			return h
 		}
 		since := func(h wl.Holder, began time.Time) {
@@ -62,6 +63,18 @@ func TestEveryToolNamesTheParticipantAtWork(t *testing.T) {
 		w.park(job, 0)
 		h = shows("web")
 		w.true(h.Parked && h.Since.IsZero(), "got %#v", h)
+	})
+}
+
+func TestAHotKeyWarningNamesTheParticipantAtWork(t *testing.T) {
+	simulated(t, func(w *world) {
+		web, worker, watcher := w.process(wl.WithIdentity("web")), w.process(wl.WithIdentity("worker")), w.process()
+		worker.resume(web.parked())
+		for range 20 {
+			w.refused(watcher.try(wl.WithMaxWait(100*time.Millisecond)), wl.ErrTimeout)
+		}
+		w.eventually("the warning", func() bool { return strings.Contains(watcher.logged(), "hot key") })
+		w.true(strings.Contains(watcher.logged(), `holder="worker pid`), "logged %s", watcher.logged())
 	})
 }
 

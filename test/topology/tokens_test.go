@@ -3,6 +3,7 @@ package topology
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -60,7 +61,7 @@ func runs(t *testing.T, f fleet) {
 		lock, _ := weblocker.FromContext(ctx)
 		fence, _ := lock.Fence()
 		if fence <= lastFence {
-			t.Errorf("the fencing token %d follows %d", fence, lastFence)
+			return fmt.Errorf("the fencing token %d follows %d", fence, lastFence)
 		}
 		lastFence = fence
 		return nil

@@ -10,13 +10,13 @@ import (
 
 func init() { maps.Copy(rules, runRules) }
 
-// parkedFor has the caller "ax" take the lock and park it.
-func (sc *scene) parkedFor(d time.Duration) {
+// parkForAMinute has the caller "ax" take the lock and park it.
+func (sc *scene) parkForAMinute() {
 	sc.acquire("ax/w").gives("ax wins 10s")
-	sc.firstHolder(wire.Release, "ax", wire.Participant{Parking: "first/1", Park: d}).gives("held")
+	sc.firstHolder(wire.Release, "ax", wire.Participant{Parking: "first/1", Park: time.Minute}).gives("held")
 }
 
-// participant is a request from the locker with this letter, in the hold of parkedFor. It asks for 10 s.
+// participant is a request from the locker with this letter, in the hold of parkForAMinute. It asks for 10 s.
 func (sc *scene) participant(verb wire.Verb, letter string, p wire.Participant) draft {
 	p.Digest, p.ID = strings.Repeat("d", wire.DigestLen), "0"+letter+".1"
 	return sc.request(verb, letter+"x").with(func(r *wire.Request) {
@@ -37,7 +37,7 @@ func (sc *scene) finishRun(letter string) draft {
 // runRules are about requests that are late or repeated, which the API's tests cannot place exactly.
 var runRules = map[string]func(*scene){
 	"a repeated request starts one run": func(sc *scene) {
-		sc.parkedFor(time.Minute)
+		sc.parkForAMinute()
 		start := sc.startRun("b")
 		first := start.gives("10s left")
 		sc.wait(time.Second)
@@ -46,7 +46,7 @@ var runRules = map[string]func(*scene){
 		sc.equal(sc.startRun("c").gives("").Busy, "true")
 	},
 	"a delayed copy does not start a run again": func(sc *scene) {
-		sc.parkedFor(time.Minute)
+		sc.parkForAMinute()
 		start := sc.startRun("b")
 		first := start.gives("10s left")
 		sc.wait(10 * time.Second)
@@ -56,14 +56,14 @@ var runRules = map[string]func(*scene){
 		sc.has("ax 1m10s;")
 	},
 	"a late finish counts if no run has begun since": func(sc *scene) {
-		sc.parkedFor(time.Minute)
+		sc.parkForAMinute()
 		sc.startRun("b").gives("10s left")
 		sc.wait(11 * time.Second)
 		sc.finishRun("b").gives("held")
 		sc.has(";")
 	},
 	"a late finish spares the next stage": func(sc *scene) {
-		sc.parkedFor(time.Minute)
+		sc.parkForAMinute()
 		sc.startRun("b").gives("10s left")
 		sc.wait(11 * time.Second)
 		sc.startRun("c").gives("10s left")
@@ -72,7 +72,7 @@ var runRules = map[string]func(*scene){
 		sc.has("ax 1h0m0s;")
 	},
 	"a repeated failure does not move the parking": func(sc *scene) {
-		sc.parkedFor(time.Minute)
+		sc.parkForAMinute()
 		sc.startRun("b").gives("10s left")
 		failure := sc.participant(wire.Release, "b", wire.Participant{})
 		failure.gives("held")
@@ -81,7 +81,7 @@ var runRules = map[string]func(*scene){
 		sc.has("ax 59s;")
 	},
 	"fencing tokens rise while the clock stands still": func(sc *scene) {
-		sc.parkedFor(time.Minute)
+		sc.parkForAMinute()
 		next := sc.acquire("dx/wf")
 		first := sc.startRun("b").gives("10s left")
 		sc.participant(wire.Release, "b", wire.Participant{}).gives("held")
