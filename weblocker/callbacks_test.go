@@ -97,6 +97,23 @@ func TestJoinedWorkDoesNotStartOnALeaseThatEndedDuringAnObserver(t *testing.T) {
 	})
 }
 
+func TestACallThatHangsBeforeItJoinsKeepsNoLock(t *testing.T) {
+	alsoLocal(t, simulated, func(w *world) {
+		stuck, done := make(chan struct{}), make(chan error)
+		p := w.process(onFirst(wl.EventReentered, last, func() { <-stuck }))
+		outer := p.acquire(wl.WithTTL(time.Second), wl.WithAutoRenew(wl.Forever))
+		go func() { done <- p.RunWithLock(outer.Context(), ns, id, w.mustNotRun, wl.WithReentry(wl.ReentryJoin)) }()
+		time.Sleep(time.Second)
+		w.release(outer)
+		time.Sleep(time.Minute)
+		taken := w.keys()
+		close(stuck)
+		err := <-done
+		w.true(len(taken) == 0, "%q are still taken", taken)
+		w.refused(err, context.Canceled)
+	})
+}
+
 // A callbackHandler passes the message of each record to a function.
 type callbackHandler struct {
 	slog.Handler

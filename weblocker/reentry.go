@@ -65,8 +65,12 @@ func (r *request) reenter() (*Lock, error) {
 			return nil, r.refuse(err, nil)
 		}
 	}
-	if k := outer.reenter(r); k != nil {
-		if r.beginReentered(k) {
+	if outer.Validity() > 0 {
+		// Observers run before the call joins, so that one that hangs cannot keep the outer lock taken.
+		now := r.core.clock.now()
+		r.events.record(Event{Kind: EventReentered, Waited: r.waitedUntil(now)}, now)
+		r.events.flush()
+		if k := outer.reenter(r); k != nil && r.beginReentered(k) {
 			return k, nil
 		}
 		r.startSerial()
@@ -138,19 +142,12 @@ func (k *Lock) reenter(r *request) *Lock {
 
 // beginReentered is hold.begin for a request that has joined another's lease as k. It reports
 // whether the work may start, and lets go of k if not.
-func (r *request) beginReentered(k *Lock) (begun bool) {
-	defer func() {
-		if !begun { // also if an observer has ended the goroutine
-			_ = k.Release(r.ctx)
-		}
-	}()
-	now := r.core.clock.now()
-	r.events.record(Event{Kind: EventReentered, Waited: r.waitedUntil(now)}, now)
-	r.events.flush()
+func (r *request) beginReentered(k *Lock) bool {
 	if r.usage == locktable.MultiKey { // RunWithLocks checks and begins all its keys together
 		return true
 	}
 	if k.Validity() == 0 || r.ctx.Err() != nil {
+		_ = k.Release(r.ctx) // no work ran under it
 		return false
 	}
 	k.hold.renewFor(k, r.options.maxHold)
