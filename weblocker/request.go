@@ -173,19 +173,16 @@ func (r *request) reasonForRefusal(refusal *locktable.Effect) error {
 
 // reasonForLapse is the reason for a request that won a lease, lost it before its work began, and may not try again.
 func (r *request) reasonForLapse(lapsed locktable.Hold) error {
-	removedFromStore := lapsed.Loss == locktable.Evicted || lapsed.Loss == locktable.NotHeld
-	onlyResumes := r.resumes != nil && !r.isRun // a run may have been taken over, and then its hold goes on
+	onlyResumes := r.resumes != nil && !r.isRun // the lock is never "locked" for it
 	switch {
 	case lapsed.Loss == locktable.Closed:
 		return ErrClosed
 	case lapsed.RenewalFailed && r.core.options.backend != inMemory:
 		return unavailable(errLapsed)
-	case onlyResumes && removedFromStore:
-		return ErrHoldEnded
 	case !onlyResumes && r.options.noWait():
 		return fmt.Errorf("%w: %w", ErrLocked, errLapsed)
 	}
-	// The caller itself was slow, which is no reason to fail open.
+	// The caller itself was slow, which is no reason to fail open. Nor does a lost lease show that a hold has ended.
 	return fmt.Errorf("%w: %w", ErrTimeout, errLapsed)
 }
 

@@ -283,6 +283,20 @@ func TestAWaitingRunPollsIfTheMessageIsLost(t *testing.T) {
 	})
 }
 
+func TestAResumeThatLosesItsLeaseBeforeItReturnsDoesNotCallTheHoldEnded(t *testing.T) {
+	simulated(t, func(w *world) {
+		web := w.process()
+		token := web.parked()
+		worker := w.process(onFirst(wl.EventAcquired, last, func() {
+			w.is(web.runWith(token, failJob, wl.WithMaxWait(time.Second), wl.WithTakeover()), errJob)
+			time.Sleep(time.Second)
+		}))
+		_, err := worker.Resume(w.Context(), ns, id, token, wl.WithNoWait())
+		w.refused(err, wl.ErrTimeout)
+		w.ok(worker.runWith(token, nothing))
+	})
+}
+
 // countRequests counts the requests for locks that p sends from now on.
 func (p *process) countRequests() *atomic.Int64 {
 	var count atomic.Int64
