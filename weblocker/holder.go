@@ -49,7 +49,7 @@ type Caller struct {
 // A hold that has a hold token is one Holder, however many participants it has. Its Value is the
 // lock's. The rest of its Caller, Since and SlowAfter are those of the participant at work, or of
 // several the one that joined last. While nobody is at work they are the first holder's. A process
-// of release 2 that has resumed the hold does not say who it is, so its Host is empty.
+// of weblock's release 2 that has resumed the hold does not say who it is, so its Host is empty.
 type Holder struct {
 	Caller
 	// TTL is what is left of its lease. It is negative for another client's key
@@ -59,7 +59,7 @@ type Holder struct {
 	// Resting means that its work is over, and [WithMinHold] keeps the key taken.
 	Resting bool
 	// Since is when its hold began, to within half a second. Inspect and List set it,
-	// but not on a quorum, nor for a holder of release 1 or one that is resting or parked.
+	// but not on a quorum, nor for a holder of weblock's release 1 or one that is resting or parked.
 	// For a participant in a hold that has a hold token, it is when that began to work.
 	Since time.Time
 	// MayIncludeWait means that Since is only the earliest time at which the hold can have

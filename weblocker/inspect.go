@@ -39,7 +39,7 @@ type LockInfo struct {
 	// WaitingHere of them are this locker's.
 	Waiting, WaitingHere int
 	// AtLeast means that more may be waiting: a process has yet to give its count,
-	// or never does, as with release 1, another kind of client or a quorum.
+	// or never does, as with weblock's release 1, another kind of client or a quorum.
 	AtLeast bool
 	// Deadlock is the one that a holder is in, or nil.
 	Deadlock *Deadlock

@@ -59,7 +59,7 @@ func valueAtWork(lockValue string, refusal *locktable.Effect) string {
 	return cmp.Or(atWork[len(atWork)-1].Value, lockValue)
 }
 
-// isUnknownParticipant reports whether who stands for a participant of release 2. Only
+// isUnknownParticipant reports whether who stands for a participant of weblock's release 2. Only
 // such a Caller has the value of a hold with a hold token, and no host.
 func (who Caller) isUnknownParticipant() bool {
 	if who.Host != "" {

@@ -19,6 +19,9 @@ import (
 // that its parking had left when the run began. If fn calls [Lock.Park], that parking stands whatever
 // fn returns, which passes the lock to the job's next stage. fn finds its lock with [FromContext].
 //
+// A call that has re-entered the run's lock is part of the run, which ends when the last of them has
+// returned. If Redis never gets the release, the hold stays parked, so a job may still run twice in turn.
+//
 // The errors are those of [WebLocker.RunWithLock], and [ErrHoldEnded] is one more reason for
 // [ErrNotAcquired]: the job is done, its parking has run out, or the token is not this lock's.
 // [WithTakeover] evicts the participants that the call has waited for, and keeps the hold. Fencing

@@ -27,7 +27,7 @@ type Effect struct {
 // An EffectKind says what to do.
 type EffectKind uint8
 
-// The kinds of effect. Those from Joined on only feed metrics, logs and observers.
+// The kinds of effect. Those from Joined on are reports: the table goes on the same whether or not anyone acts on them.
 const (
 	// Send hands Request to the store, which must answer with one Outcome.
 	Send EffectKind = iota

@@ -31,8 +31,8 @@ type (
 	// Refuse, unless the waiter was refused already. A lock that it had won passes on.
 	Cancel struct{ Waiter *Waiter }
 
-	// Begin says that the work starts. Automatic renewal starts with it, and so does
-	// the hold of a MultiKey waiter. Other waiters do not need it.
+	// Begin says that the work starts. Automatic renewal starts with it, and so does the hold
+	// of a MultiKey waiter. So only a waiter that has a MaxHold or is MultiKey needs it.
 	Begin struct{ Waiter *Waiter }
 
 	// Release says that the work is over. It ends in Finish.

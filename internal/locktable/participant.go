@@ -142,7 +142,7 @@ func (t *Table) finishParticipant(p *pendingRequest, o *wire.Outcome) {
 }
 
 // evictParticipants ends this process's participants in a hold that was removed by force. The
-// store sends a message for each, but a process that runs weblock's first version sends one only to the first holder's locker.
+// store sends a message for each, but a process that runs weblock's release 1 sends one only to the first holder's locker.
 func (t *Table) evictParticipants(name, value string) {
 	k := t.keys[name]
 	if k == nil || k.exclusiveHolder() == nil {

@@ -87,7 +87,7 @@ type HoldState struct {
 // A Worker is a participant whose lease has not ended.
 type Worker struct {
 	ID string
-	// Known says that the rest is set. Release 2 stores only the id.
+	// Known says that the rest is set. Weblock's release 2 stores only the id.
 	Known  bool
 	Value  string        // its own, or "" for the first holder, whose value the lock has
 	Worked time.Duration // since it began, by the store's clock
@@ -123,7 +123,7 @@ func ParseWorker(name string, nowMs int64) Worker {
 }
 
 // EvictedValue returns the value or the participant's id that an Evicted message is about.
-// Release 2 sends a participant's whole name in the record, which it takes for the id.
+// Weblock's release 2 sends a participant's whole name in the record, which it takes for the id.
 func EvictedValue(text string) string {
 	if strings.HasPrefix(text, "locked:") {
 		return text

@@ -13,7 +13,7 @@
 -- parkings that a participant found when it joined are those before it. Entries that have
 -- ended are kept for a while, so that a repeated request changes nothing.
 --
--- Release 2 rewrites the record too, and drops any field that it does not know. So what it
+-- Weblock's release 2 rewrites the record too, and drops any field that it does not know. So what it
 -- does not know stands inside the two fields that it copies as they are:
 --
 --   * A participant's name is "<id>;<began_at>;<attempt>;<parking_left>;<value>". The attempt
@@ -131,7 +131,7 @@ local function load_record(digest)
   for kind, name, ends_at in string.gmatch(text, '\n(%a) (%S+) (%d+)') do
     if kind == WAITING then table.insert(waiting_lockers, name) else load_entry(kind, name, tonumber(ends_at)) end
   end
-  if hold_finished then end_parkings(#entries) end -- release 2 may have added one
+  if hold_finished then end_parkings(#entries) end -- weblock's release 2 may have added one
   return true
 end
 

@@ -4,7 +4,7 @@
 --   1. The run starts, with a lease of 30 s. Its entry records the 60 s as parking_left. The
 --      parkings that it found are replaced by its own, which ends 60 s after its lease.
 --   2. Each renewal moves that parking on. So if the run's process dies, the hold is left
---      parked for 60 s, though no script runs then. Release 2 sees an ordinary parking.
+--      parked for 60 s, though no script runs then. Weblock's release 2 sees an ordinary parking.
 --   3. If the run fails, its parking is set to end 60 s from now. If it succeeds, it finishes the hold.
 --
 -- Those who resume during a run neither end nor replace its parking: a script takes it out of
@@ -74,7 +74,7 @@ local function revoke_leases(at_work)
     entry.ends_at = now
     if entry.attempt > 0 then restart_parking(entry, now) end
     -- For the first holder, 'evicted' would also end its locker's later participants, such as
-    -- the run that is taking over. But release 2 knows no other message.
+    -- the run that is taking over. But weblock's release 2 knows no other message.
     local kind = entry.began_at and 'revoked' or 'evicted'
     local locker_id = locker_of(entry.id)
     if locker_id then notify(channel_prefix .. locker_id, kind, entry.id == 'first' and holder or entry.id) end
