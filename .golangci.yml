@@ -22,7 +22,9 @@ linters:
     rules:
       # The oldest versions that we support lack what replaces these.
       - linters: [staticcheck]
-        text: 'SA1019: .*(tint\.NewHandler|grpc\.Dial) is deprecated'
+        text: 'SA1019: .*(tint\.NewHandler|grpc\.Dial|keys\.Next) is deprecated'
+      - linters: [govet]
+        text: 'Call of tint\.NewHandler should be inlined'
 formatters:
   enable:
     - gofmt

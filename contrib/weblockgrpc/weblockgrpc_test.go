@@ -226,7 +226,7 @@ func TestRetryPolicyRepeatsOnlyWhatIsSafe(t *testing.T) {
 	}}, []adaptertest.Lock{lock}, grpc.WithDefaultServiceConfig(`{"methodConfig": [{"name": [{}], "retryPolicy": {"maxAttempts": 5,
 		"initialBackoff": "0.001s", "maxBackoff": "0.001s", "backoffMultiplier": 1, "retryableStatusCodes": ["ABORTED", "INTERNAL"]}}]}`))
 
-	if _, err := callUnary(t.Context(), client, "7"); answerOf(t, "", err).Problem != middleware.TypeLockLost || runs.Load() != 1 {
+	if reply, err := callUnary(t.Context(), client, "7"); answerOf(t, reply, err).Problem != middleware.TypeLockLost || runs.Load() != 1 {
 		t.Errorf("got %v after %d runs; want the busy call repeated, and the lost one not", err, runs.Load())
 	}
 }
@@ -248,7 +248,7 @@ func TestOnlyNamedMethodsAreLocked(t *testing.T) {
 	if _, err := client.EmptyCall(t.Context(), &pb.Empty{}); err != nil {
 		t.Error(err)
 	}
-	if _, err := callUnary(t.Context(), client, "7"); answerOf(t, "", err).Problem != middleware.TypeMisconfigured {
+	if reply, err := callUnary(t.Context(), client, "7"); answerOf(t, reply, err).Problem != middleware.TypeMisconfigured {
 		t.Errorf("a request of another type gave %v", err)
 	}
 

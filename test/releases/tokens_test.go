@@ -77,7 +77,7 @@ func TestAJobsRetryResumesItsParking(t *testing.T) {
 }
 
 func TestEditingOutlastsARollingRestart(t *testing.T) {
-	tokenPasses(t, func(t *testing.T, f fleet, a, b release, competitor process) {
+	tokenPasses(t, func(_ *testing.T, f fleet, a, b release, competitor process) {
 		instance := f.start(a)
 		token := instance.hold("1").park(time.Hour)
 		for _, r := range []release{b, a, b} {
@@ -94,7 +94,7 @@ func TestEditingOutlastsARollingRestart(t *testing.T) {
 }
 
 func TestAnEvictionByAnyReleaseEndsEveryParticipant(t *testing.T) {
-	tokenPasses(t, func(t *testing.T, f fleet, a, b release, competitor process) {
+	tokenPasses(t, func(_ *testing.T, f fleet, a, b release, competitor process) {
 		lending, borrowing := f.start(a), f.start(b)
 		f.awaitSubscribers(3)
 		for _, operator := range []process{competitor, lending, borrowing} {
