@@ -144,6 +144,7 @@ func (h *handler) serveList(w http.ResponseWriter, r *http.Request) {
 type statusResponse struct {
 	Released     bool   `json:"released,omitempty"`
 	OtherHolders int    `json:"other_holders,omitempty"` // how many still hold a shared or limited lock
+	Parked       bool   `json:"parked,omitempty"`        // the lock was parked when it was released
 	Error        string `json:"error,omitempty"`
 }
 

@@ -31,7 +31,7 @@ func positions(row lockRow) string {
 func onOneServer(t *testing.T) fleet {
 	client := redistest.Start(t).Client()
 	f := newFleet(func(host string) *weblocker.WebLocker { return newLocker(t, client, host) })
-	f.page = newTestHandler(f.here)
+	f.page = newTestHandler(f.here, anyone)
 	return f
 }
 

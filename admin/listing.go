@@ -141,6 +141,9 @@ func size(info weblocker.LockInfo) int {
 	n := len(info.Key.ID)
 	for _, h := range info.Holders {
 		n += len(h.Value)
+		for _, other := range h.Others {
+			n += len(other.Value)
+		}
 	}
 	for _, w := range info.Waiters {
 		n += len(w.Value)

@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/weblock/weblock/internal/contention/reports"
+	"github.com/weblock/weblock/internal/participants"
 	"github.com/weblock/weblock/internal/peek"
+	"github.com/weblock/weblock/internal/wire"
 	"github.com/weblock/weblock/weblocker"
 )
 
@@ -46,18 +48,18 @@ type waiter struct {
 	local bool
 }
 
-// merge joins this process's snapshot of a key with what Redis said of it. A caller that
-// is in both counts once, and is described by the snapshot, which is newer.
+// merge joins this process's snapshot of a key with what Redis said of it. A caller that is in both counts once.
 func (lr *lister) merge(local weblocker.QueueInfo, remote storedLock, now time.Time) *lock {
 	l := &lock{local: local, readFromRedis: !remote.sentAt.IsZero(), name: local.Key.Namespace + ":" + displayText(local.Key.ID)}
+	l.holders = lr.mergeHolders(local.Holders, remote, now)
 	holding := make(map[string]bool) // by value
 	self := ""                       // the part of a value that names this locker
-	for _, h := range local.Holders {
-		l.holders, holding[h.Value], self = append(l.holders, holder{h, true}), true, lockerOf(h.Caller)
+	for _, h := range l.holders {
+		holding[h.Value] = true
 	}
-	for _, h := range remote.Holders {
-		if !holding[h.Value] && !superseded(h, local.Holders, now.Sub(remote.sentAt)) {
-			l.holders, holding[h.Value] = append(l.holders, lr.remoteHolder(h, now)), true
+	for _, h := range local.Holders {
+		if h.TakenBy == nil { // a resumed lock has the value of the locker that first took it
+			self = lockerOf(h.Caller)
 		}
 	}
 	for _, w := range local.Waiters {
@@ -76,6 +78,27 @@ func (lr *lister) merge(local weblocker.QueueInfo, remote storedLock, now time.T
 	l.countWaiters(remote)
 	l.deadlock, l.waitsFor = remote.Deadlock, peek.WaitsFor(remote.LockInfo).([]weblocker.Key)
 	return l
+}
+
+// mergeHolders lists each hold once. Where Redis has a hold, Redis says who is at work in it and
+// for how much longer, so that every instance shows the same. The snapshot cannot: it knows of
+// no participant in another process. It adds only what a caller's own process alone knows.
+func (lr *lister) mergeHolders(ours []weblocker.LocalHolder, remote storedLock, now time.Time) (holders []holder) {
+	indexOf := make(map[string]int, len(ours)) // by the value that the hold began with
+	for i, h := range ours {
+		holders, indexOf[wire.WithoutHold(h.Value)] = append(holders, holder{h, true}), i
+	}
+	for _, h := range remote.Holders {
+		switch i, isOurs := indexOf[wire.WithoutHold(h.Value)]; {
+		case isOurs && !h.Parked && participants.SameCaller(h.Caller, ours[i].Caller):
+			holders[i].Holder = h
+		case isOurs:
+			holders[i] = lr.remoteHolder(h, now)
+		case !superseded(h, ours, now.Sub(remote.sentAt)):
+			holders = append(holders, lr.remoteHolder(h, now))
+		}
+	}
+	return holders
 }
 
 // countWaiters counts the waiters of all processes. For this process it uses the
@@ -132,9 +155,9 @@ func superseded(h weblocker.Holder, ours []weblocker.LocalHolder, since time.Dur
 
 func (lr *lister) remoteHolder(h weblocker.Holder, now time.Time) holder {
 	described := weblocker.LocalHolder{Holder: h}
-	if !h.Asked.IsZero() {
+	if !h.Asked.IsZero() && !h.Parked {
 		described.Held = max(now.Sub(cmp.Or(h.Since, h.Asked)), 0) // its clock may be ahead
-		described.Slow = lr.slow > 0 && described.Held >= cmp.Or(h.SlowAfter, lr.slow) && !h.Resting && !h.Parked
+		described.Slow = lr.slow > 0 && described.Held >= cmp.Or(h.SlowAfter, lr.slow) && !h.Resting
 	}
 	return holder{described, false}
 }
@@ -147,6 +170,12 @@ func (l *lock) index() {
 	for _, h := range l.holders {
 		l.longest = max(l.longest, h.Held)
 		words = append(words, searchable(h.Caller))
+		if h.TakenBy != nil {
+			words = append(words, searchable(*h.TakenBy))
+		}
+		for _, other := range h.Others {
+			words = append(words, searchable(other))
+		}
 	}
 	for _, w := range l.waiters {
 		l.longest = max(l.longest, w.Waited)

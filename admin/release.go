@@ -19,6 +19,7 @@ const (
 
 var (
 	errGone      = errors.New("that holder no longer has the lock, so nothing was released")
+	errPassedOn  = errors.New("the lock has passed to another participant, so nothing was released")
 	errUnread    = errors.New("Redis could not be read, so nothing was released") //nolint:staticcheck // Redis is a name
 	errUncertain = errors.New("the lock may or may not have been released")
 )
@@ -27,6 +28,7 @@ var (
 type eviction struct {
 	value  string // of the holder that was evicted
 	others int    // holders that shared the lock with it
+	parked bool   // nobody was at work, so it ended a parking
 }
 
 func (h *handler) serveRelease(w http.ResponseWriter, r *http.Request) {
@@ -65,8 +67,8 @@ func (h *handler) serveRelease(w http.ResponseWriter, r *http.Request) {
 	switch evicted, err := h.release(ctx, ref); {
 	case err == nil:
 		log.WarnContext(ctx, "weblock: an operator released a lock", slog.String("holder", displayText(evicted.value)))
-		writeJSON(w, http.StatusOK, statusResponse{Released: true, OtherHolders: evicted.others})
-	case errors.Is(err, errGone):
+		writeJSON(w, http.StatusOK, statusResponse{Released: true, OtherHolders: evicted.others, Parked: evicted.parked})
+	case errors.Is(err, errGone), errors.Is(err, errPassedOn):
 		refuse(http.StatusConflict, err.Error())
 	case errors.Is(err, weblocker.ErrInvalidKey):
 		refuse(http.StatusBadRequest, badBody)
@@ -84,7 +86,8 @@ func readHolderRef(w http.ResponseWriter, r *http.Request) (holderRef, bool) {
 	return parseHolderRef(body.Holder)
 }
 
-// release evicts the holder that ref names, never its successor.
+// release evicts the holder that ref names, never its successor. If that holder has parked
+// the lock since, it ends the parking. Package participants explains the cases.
 func (h *handler) release(ctx context.Context, ref holderRef) (eviction, error) {
 	info, err := h.locker.Inspect(ctx, ref.key.Namespace, ref.key.ID)
 	if err != nil {
@@ -92,15 +95,22 @@ func (h *handler) release(ctx context.Context, ref holderRef) (eviction, error) 
 	}
 	defer h.listings.invalidate() // whatever comes of it, the operator's table is out of date
 	for _, holder := range info.Holders {
-		if newHolderRef(ref.key, holder.Value) != ref {
+		shownValue, sameHold := ref.shownValue(holder)
+		switch {
+		case !sameHold:
 			continue
+		case holder.Parked, ref.namesParticipant(holder, shownValue):
+		case holder.Resting:
+			return eviction{}, errGone
+		default:
+			return eviction{}, fmt.Errorf("%w; it is now held by %v", errPassedOn, holder.Caller)
 		}
 		released, err := h.locker.ForceReleaseValue(ctx, ref.key.Namespace, ref.key.ID, holder.Value)
 		switch {
 		case err != nil:
 			return eviction{}, fmt.Errorf("%w: %w", errUncertain, err)
 		case released && holder.Mode == weblocker.ModeExclusive: // a quorum may list others that only might hold it
-			return eviction{value: holder.Value}, nil
+			return eviction{value: holder.Value, parked: holder.Parked}, nil
 		case released:
 			return eviction{value: holder.Value, others: len(info.Holders) - 1}, nil
 		}

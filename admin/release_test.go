@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weblock/weblock/internal/participants"
 	"github.com/weblock/weblock/internal/testkit/faultlink"
 	"github.com/weblock/weblock/internal/testkit/redistest"
 	"github.com/weblock/weblock/weblocker"
@@ -75,7 +76,7 @@ func TestReleaseOfOneReaderAndOfAMinimumHold(t *testing.T) {
 	redistest.Must(t, hold(t, l, "cron", weblocker.WithMinHold(time.Minute)).Release(t.Context()))
 	h := newTestHandler(l, anyone)
 
-	w := serve(h, releaseRequest(newHolderRef(gone.Key(), gone.Value()).String()))
+	w := serve(h, releaseRequest(newHolderRef(gone.Key(), gone.Value(), participants.First).String()))
 	equal(t, "a reader", w.Code, http.StatusOK)
 	equal(t, "answer", w.Body.String(), `{"released":true,"other_holders":1}`+"\n")
 	awaitLoss(t, gone)
@@ -111,7 +112,7 @@ func TestRefusals(t *testing.T) {
 	var logs logBuffer
 	l := newLocker(t, redistest.Start(t).Client(), "here", logs.option())
 	lock := hold(t, l, "42")
-	token := newHolderRef(lock.Key(), lock.Value()).String()
+	token := newHolderRef(lock.Key(), lock.Value(), participants.First).String()
 	with := func(name, value string) *http.Request {
 		r := releaseRequest(token)
 		r.Header.Set(name, value)
@@ -138,8 +139,8 @@ func TestRefusals(t *testing.T) {
 		"no token":       {anyone, releaseRequest(""), 400, "the body must be"},
 		"not JSON":       {anyone, releaseRequest(`"`), 400, "the body must be"},
 		"a huge body":    {anyone, releaseRequest(token + `","pad":"` + strings.Repeat("x", maxBody)), 400, "the body must be"},
-		"a bad key":      {anyone, releaseRequest(newHolderRef(weblocker.Key{Namespace: "a b", ID: "1"}, "").String()), 400, "the body must be"},
-		"another holder": {anyone, releaseRequest(newHolderRef(lock.Key(), "other").String()), 409, "no longer"},
+		"a bad key":      {anyone, releaseRequest(newHolderRef(weblocker.Key{Namespace: "a b", ID: "1"}, "", participants.First).String()), 400, "the body must be"},
+		"another holder": {anyone, releaseRequest(newHolderRef(lock.Key(), "other", participants.First).String()), 409, "no longer"},
 	} {
 		before := len(logs.String())
 		equal(t, name, serve(Handler(l, c.option), c.request).Code, c.status)

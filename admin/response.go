@@ -6,13 +6,14 @@ import (
 	"time"
 
 	"github.com/weblock/weblock/internal/backport"
+	"github.com/weblock/weblock/internal/participants"
 	"github.com/weblock/weblock/weblocker"
 )
 
 // The bounds of a listResponse. Together with maxText they bound its size.
 const (
 	pageSize    = 100
-	fewCallers  = 5    // holders, and waiters, of each lock
+	fewCallers  = 5    // holders, waiters and other participants of each lock
 	manyCallers = 200  // of the lock that the filter names
 	maxMeta     = 1024 // bytes of one caller's metadata
 	maxMetaKeys = 16
@@ -65,7 +66,7 @@ type callerRow struct {
 
 type holderRow struct {
 	callerRow
-	Held     *int64 `json:"held_ms"` // nil for another client's value
+	Held     *int64 `json:"held_ms"` // nil for another client's value, or a parked lock
 	TTL      int64  `json:"ttl_ms"`  // -1 if it never expires
 	Slow     bool   `json:"slow"`
 	Resting  bool   `json:"resting,omitempty"`
@@ -75,6 +76,20 @@ type holderRow struct {
 
 	HeldExact  bool `json:"held_exact"` // if false, Held may include its wait
 	Deadlocked bool `json:"deadlocked,omitempty"`
+
+	// These are for a hold that has a hold token.
+	TakenBy    *participantRow  `json:"taken_by,omitempty"`
+	Others     []participantRow `json:"others,omitempty"`
+	OtherCount int              `json:"other_count,omitempty"`
+}
+
+// A participantRow is a caller that is named beside a holder.
+type participantRow struct {
+	Host    string            `json:"host,omitempty"`
+	PID     int               `json:"pid,omitempty"`
+	Asked   time.Time         `json:"asked,omitzero"`
+	Meta    map[string]string `json:"meta,omitempty"`
+	MetaCut bool              `json:"meta_cut,omitempty"`
 }
 
 type waiterRow struct {
@@ -114,7 +129,7 @@ func newLockRow(l *lock, callers int, releasable bool) lockRow {
 		described := newHolderRow(h)
 		described.Deadlocked = l.deadlocked(h)
 		if releasable {
-			described.Token = newHolderRef(key, h.Value).String()
+			described.Token = newHolderRef(key, h.Value, participants.Described(h.Holder)).String()
 		}
 		row.Holders = append(row.Holders, described)
 	}
@@ -134,10 +149,22 @@ func newHolderRow(h holder) holderRow {
 		TTL:       h.TTL.Milliseconds(), Slow: h.Slow, Resting: h.Resting, Parked: h.Parked, CallSite: displayText(h.Place),
 		HeldExact: h.exact(),
 	}
-	if !h.Asked.IsZero() {
+	if !h.Asked.IsZero() && !h.Parked {
 		row.Held = backport.New(h.Held.Milliseconds())
 	}
+	if h.TakenBy != nil {
+		row.TakenBy = backport.New(newParticipantRow(*h.TakenBy))
+	}
+	row.OtherCount = len(h.Others)
+	for _, other := range first(h.Others, fewCallers) {
+		row.Others = append(row.Others, newParticipantRow(other))
+	}
 	return row
+}
+
+func newParticipantRow(c weblocker.Caller) participantRow {
+	row := newCallerRow(c, false)
+	return participantRow{Host: row.Host, PID: row.PID, Asked: row.Asked, Meta: row.Meta, MetaCut: row.MetaCut}
 }
 
 func newCallerRow(c weblocker.Caller, local bool) callerRow {

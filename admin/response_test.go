@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/weblock/weblock/internal/participants"
 	"github.com/weblock/weblock/internal/testkit/redistest"
 	"github.com/weblock/weblock/weblocker"
 	"github.com/weblock/weblock/weblocker/weblockertest"
@@ -141,7 +142,7 @@ func FuzzAnIDSurvivesTextAndToken(f *testing.F) {
 		if len(id) <= maxText {
 			equal(t, "read back", parseDisplayText(shown), id)
 		}
-		sent := newHolderRef(weblocker.Key{Namespace: "n", ID: id}, id)
+		sent := newHolderRef(weblocker.Key{Namespace: "n", ID: id}, id, participants.First)
 		got, ok := parseHolderRef(sent.String())
 		equal(t, "token", ok && got == sent, true)
 		parseHolderRef(id) // must not panic

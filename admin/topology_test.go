@@ -8,6 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/weblock/weblock/internal/participants"
 	"github.com/weblock/weblock/internal/testkit/redistest"
 	"github.com/weblock/weblock/internal/testkit/scene"
 	"github.com/weblock/weblock/weblocker"
@@ -69,7 +70,7 @@ func (f fleet) checkReaders(t *testing.T) {
 	row := f.freshly(t, "project:read").Locks[0]
 	equal(t, "readers", row.HolderCount, 2)
 	equal(t, "mode", row.Holders[0].Mode, weblocker.ModeShared)
-	contains(t, serve(f.page, releaseRequest(newHolderRef(gone.Key(), gone.Value()).String())).Body.String(), `"other_holders":1`)
+	contains(t, serve(f.page, releaseRequest(newHolderRef(gone.Key(), gone.Value(), participants.First).String())).Body.String(), `"other_holders":1`)
 	equal(t, "after the release", outline(f.freshly(t, "project:read")), "read: third")
 	redistest.Must(t, kept.Release(t.Context()))
 }

@@ -23,9 +23,10 @@ function showProgress(button) {
 }
 
 function effectOnHolder(holder) {
-  if (!holder.host) return "The key is deleted. The client that wrote it is not told, and its work runs on.";
+  if (isOtherClient(holder)) return "The key is deleted. The client that wrote it is not told, and its work runs on.";
   if (holder.parked) return "Nobody is at work. This ends the hold, and its token will no longer resume it.";
   if (holder.resting) return "Its work is over. This ends the minimum hold, so the job may run again now.";
+  if (holder.taken_by) return "This ends the whole hold: everybody at work in it is cancelled, and its token will no longer resume it.";
   return "This holder's context is cancelled. Work that ignores its context runs on beside the next holder's.";
 }
 
@@ -40,13 +41,14 @@ function effectOnLock(lock, holder) {
 // Rows move, so the question repeats whom the click was on.
 function ask(lock, holder) {
   $("confirm-lock").textContent = nameOf(lock);
-  $("confirm-holder").replaceChildren("Held by ", ...who(holder).filter(Boolean));
+  $("confirm-holder").replaceChildren(holder.parked ? "First taken by " : "Held by ", ...[...who(holder), ...participantLines(holder)].filter(Boolean));
   $("confirm-effect").textContent = `${effectOnHolder(holder)} ${effectOnLock(lock, holder)}`;
   $("release").onclick = () => release(lock, holder);
   $("confirm").showModal();
 }
 
 function successOf(answer, lock, holder) {
+  if (answer.parked) return `Released ${nameOf(lock)}. It was parked, and its token will no longer resume it.`;
   if (!answer.other_holders) return `Released ${nameOf(lock)}.`;
   return `Evicted one holder. ${nameOf(lock)} is still held by ${others(answer.other_holders, holder)}.`;
 }

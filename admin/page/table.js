@@ -1,17 +1,42 @@
 // The table of locks.
 
-function who(caller) {
+// A participant of release 2 does not say who it is.
+const unknownParticipant = "an unknown process";
+const processOf = caller => caller.host && `${caller.host} pid ${caller.pid}`;
+
+function metaOf(caller) {
   return [
-    element("span", "who", caller.host ? `${caller.host} pid ${caller.pid}` : caller.value),
-    caller.local && tag("this process"),
-    !caller.host && tag("another client"),
-    caller.mode !== "exclusive" && tag(caller.limit ? `limit ${caller.limit}` : caller.mode),
     ...Object.entries(caller.meta ?? {}).map(([name, value]) => element("span", "meta", `${name}=${value}`)),
     caller.meta_cut && tag("more metadata"),
   ];
 }
 
+const isOtherClient = caller => !caller.host && !caller.taken_by;
+
+function who(caller) {
+  return [
+    element("span", "who", isOtherClient(caller) ? caller.value : processOf(caller) || unknownParticipant),
+    caller.local && tag("this process"),
+    isOtherClient(caller) && tag("another client"),
+    caller.mode !== "exclusive" && tag(caller.limit ? `limit ${caller.limit}` : caller.mode),
+    ...metaOf(caller),
+  ];
+}
+
+function participantLine(role, participant) {
+  return element("span", "participant", `${role} `, element("span", "who", processOf(participant) || unknownParticipant), ...metaOf(participant));
+}
+
+function participantLines({taken_by: takenBy, others = [], other_count: total = 0}) {
+  return [
+    takenBy && participantLine("first taken by", takenBy),
+    ...others.map(other => participantLine("also at work:", other)),
+    total > others.length && element("span", "participant", `and ${number(total - others.length)} more at work`),
+  ];
+}
+
 function heldFor(holder) {
+  if (holder.parked) return "";
   if (holder.held_ms === null) return "unknown";
   return (holder.held_exact ? "" : "≤ ") + duration(holder.held_ms);
 }
@@ -33,7 +58,8 @@ function holderRow(lock, holder) {
   if (holder.asked) held.title = `asked at ${holder.asked}`;
   return element("tr", holder.slow ? "holder slow" : "holder",
     element("td", "", holder.resting ? "minimum hold" : holder.parked ? "parked" : "holds", holder.slow && tag("slow", "warn"), holder.deadlocked && tag("deadlock", "bad")),
-    element("td", "caller", ...who(holder), holder.place && callSiteOf(holder, "span")),
+    element("td", "caller", holder.parked && element("span", "dim", "first taken by "), ...who(holder),
+      holder.place && callSiteOf(holder, "span"), ...participantLines(holder)),
     held,
     element("td", "number lease", holder.ttl_ms < 0 ? tag("no expiry", "warn") : duration(holder.ttl_ms)),
     element("td", "number", holder.token && releaseButton(lock, holder)));

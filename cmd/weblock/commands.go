@@ -43,6 +43,7 @@ changes the lock.`,
 		details: `Shows the holders, asks, and frees those that it showed: whoever takes the lock
 meanwhile keeps it. A freed holder is told at once, but its work may run on for a
 moment beside the next holder's. Without a terminal to ask on, it needs --yes.
+--host spares a lock that is parked, or in which another host is at work.
 
 Exit status: 0 if it freed a holder, 1 if it freed none, 69 if Redis failed.`,
 	},
@@ -84,6 +85,16 @@ No process stays behind. The token is a secret, and later steps read it from WEB
   weblock finish deploy prod
 
 Exit status: 0 if the lock is parked, 75 if it was busy, 69 if Redis failed.`,
+	},
+	{
+		name: "finish", forms: []string{"NAMESPACE ID"}, minArgs: 2, maxArgs: 2,
+		flags: []string{"wait", "replica-acks", "busy-exit-code", "quoted"}, run: (*app).finish,
+		summary: "end the hold whose token is in WEBLOCK_TOKEN",
+		details: `Waits until nobody is at work in the hold whose token is in WEBLOCK_TOKEN, and ends
+it, so that the next waiter gets the lock. It can free nobody else's lock.
+
+Exit status: 0 if the hold is finished, 75 if somebody was still at work in it,
+77 if the token is wrong or its hold had ended, 69 if Redis failed.`,
 	},
 	{
 		name: "doctor", forms: []string{""}, flags: []string{"json"}, run: (*app).doctor,

@@ -68,6 +68,10 @@ func (by bySignal) Error() string { return "signal: " + by.signal.String() }
 func (by bySignal) code() int     { return exitSignalBase + int(by.signal) }
 func (bySignal) quiet()           {}
 
+func isBusy(err error) bool {
+	return errors.Is(err, weblocker.ErrTimeout) || errors.Is(err, weblocker.ErrLocked)
+}
+
 func (o *options) exitCode(err error) int {
 	if c, ok := backport.AsType[coded](err); ok {
 		return c.code()
@@ -77,7 +81,7 @@ func (o *options) exitCode(err error) int {
 		return 0
 	case errors.Is(err, weblocker.ErrLockLost):
 		return exitLost
-	case errors.Is(err, weblocker.ErrTimeout), errors.Is(err, weblocker.ErrLocked):
+	case isBusy(err):
 		return o.busyExitCode
 	case errors.Is(err, redisurl.ErrMisnamed):
 		return exitUsage

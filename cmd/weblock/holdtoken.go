@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weblock/weblock/internal/backport"
 	"github.com/weblock/weblock/weblocker"
 )
 
@@ -100,4 +101,46 @@ func (a *app) undoParking(ctx context.Context, b *backend, token string) {
 	if err != nil && !errors.Is(err, weblocker.ErrHoldEnded) {
 		a.log.Warn("the lock may stay parked until --for has passed; weblock release frees it", "error", err)
 	}
+}
+
+func (a *app) finish(ctx context.Context) error {
+	token, err := requireToken()
+	if err = cmp.Or(a.checkHoldTokenFlags("finish"), err); err != nil {
+		return err
+	}
+	surviveBrokenPipe()
+	waiting, endWait := untilSignal(ctx, catch(endingSignals))
+	b, err := a.connect()
+	if err != nil {
+		return err
+	}
+	defer b.close()
+
+	a.warnOfFinishInsideRun(waiting, b)
+	defer a.explainPause("waiting for the work in " + keyText(a.key) + " to end").Stop()
+	err = b.RunWithToken(waiting, a.key.Namespace, a.key.ID, token, releaseOwnLock,
+		weblocker.WithMaxWait(time.Duration(a.wait)), weblocker.WithMeta(map[string]string{"command": "finish"}))
+	interrupted := endWait()
+	busy, _ := backport.AsType[*weblocker.AcquireError](err)
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, weblocker.ErrReleaseFailed), errors.Is(err, weblocker.ErrLockLost):
+		return fail(exitUnavailable, "the hold may or may not have been finished; it is safe to try again: %w", err)
+	case interrupted != nil:
+		return interrupted
+	case isBusy(err) && busy.Holder != nil:
+		return fail(a.busyExitCode, "%s was not finished: %s is still at work in it, or was killed and its lease has yet to end; "+
+			"try again, or give a longer --wait", keyText(a.key), callerAndMetaText(busy.Holder.Caller))
+	}
+	return a.explainHoldEnded(err)
+}
+
+// releaseOwnLock finishes a run by Release, whose error says if Redis was not told. RunWithToken would only log that.
+func releaseOwnLock(ctx context.Context) error {
+	lock, _ := weblocker.FromContext(ctx)
+	if lock == nil {
+		return weblocker.ErrLockLost
+	}
+	return lock.Release(ctx)
 }

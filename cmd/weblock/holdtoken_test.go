@@ -56,7 +56,7 @@ func TestABadTokenChangesNothing(t *testing.T) {
 	c.run(0, "release", "doc", "1", "--yes")
 	c.acquire()
 	otherLocks := c.run(0, "acquire", "doc", "2", "--for=1h").stdout.String()
-	for _, args := range [][]string{sh("echo started", "--resume")} {
+	for _, args := range [][]string{sh("echo started", "--resume"), {"finish", "doc", "1"}} {
 		c.run(exitUsage, args...).says("WEBLOCK_TOKEN is not set").omits("started")
 		for _, token := range []string{ended, otherLocks, "garbage"} {
 			c.withToken(token).run(exitHoldEnded, args...).says("WEBLOCK_TOKEN does not hold doc 1").omits("started", strings.TrimSpace(token))
@@ -124,4 +124,45 @@ func TestBusyExitCode(t *testing.T) {
 		t.Errorf("stdout: %s", p.stdout.String())
 	}
 	c.withToken("garbage").run(exitHoldEnded, sh("true", "--resume", "--busy-exit-code=0")...)
+}
+
+func TestOneLockAcrossTheStepsOfAJob(t *testing.T) {
+	c, _ := onServer(t)
+	const script = `
+		WEBLOCK_TOKEN=$("$WEBLOCK" acquire doc 1 --for 30m) || exit
+		export WEBLOCK_TOKEN
+		trap '"$WEBLOCK" finish doc 1' EXIT
+		"$WEBLOCK" run --resume doc 1 -- sh -c 'echo migrate >>steps'
+		echo between; read x
+		"$WEBLOCK" run --resume doc 1 -- sh -c 'echo roll-out >>steps'`
+	job := c.launch(c.command("sh", "-ec", script)).says("between")
+	c.wantParked(20 * time.Minute)
+	next := c.start(sh("cat steps", "--wait=forever")...)
+	c.awaitWaiters("doc", "1", 1)
+	job.write("\n").exits(0).omits("weblock:")
+	next.exits(0).says("migrate\nroll-out\n")
+	c.wantFree("doc", "1")
+}
+
+func TestFinishWaitsForAStepAtWork(t *testing.T) {
+	c, _ := onServer(t)
+	job := c.acquire()
+	job.run(exitBusy, sh(`"$WEBLOCK" finish doc 1 -w0`, "--resume")...).says("its own parent")
+	step := job.start(sh("echo in; read x", "--resume", "--meta=step=migrate")...).says("in")
+	job.run(9, "finish", "doc", "1", "--wait=500ms", "--busy-exit-code=9").says("still at work", "step=migrate")
+	finish := job.start("finish", "doc", "1", "--wait=forever")
+	step.write("\n").exits(0)
+	if out := finish.exits(0).output(); out != "" {
+		t.Errorf("finish said %s", out)
+	}
+	c.wantFree("doc", "1")
+	job.run(exitHoldEnded, "finish", "doc", "1")
+}
+
+func TestFinishKeepsTheMinimumHold(t *testing.T) {
+	c, _ := onServer(t)
+	job := c.acquire("--min-hold=1h")
+	job.run(0, "finish", "doc", "1")
+	job.run(exitHoldEnded, sh("true", "--resume")...)
+	c.run(0, "list").says("resting")
 }

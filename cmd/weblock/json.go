@@ -59,6 +59,10 @@ type holderJSON struct {
 	Slow    bool   `json:"slow,omitempty"`
 
 	HeldExact bool `json:"held_exact"` // if false, Held is absent or may include the wait
+
+	// These are for a hold that has a hold token.
+	TakenBy *callerJSON  `json:"taken_by,omitempty"`
+	Others  []callerJSON `json:"others,omitempty"`
 }
 
 type waiterJSON struct {
@@ -113,6 +117,12 @@ func newHolderJSON(h weblocker.Holder) holderJSON {
 	j := holderJSON{callerJSON: newCallerJSON(h.Caller), TTL: h.TTL.Milliseconds(), Resting: h.Resting, Parked: h.Parked}
 	if !h.Since.IsZero() {
 		j.Held, j.HeldExact, j.Slow = backport.New(heldFor(h).Milliseconds()), !h.MayIncludeWait, slow(h)
+	}
+	if h.TakenBy != nil {
+		j.TakenBy = backport.New(newCallerJSON(*h.TakenBy))
+	}
+	for _, other := range h.Others {
+		j.Others = append(j.Others, newCallerJSON(other))
 	}
 	return j
 }

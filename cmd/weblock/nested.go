@@ -47,6 +47,16 @@ func (a *app) warnOfOwnHold(ctx context.Context, b *backend) {
 	}
 }
 
+// warnOfFinishInsideRun says so if finish is about to wait for an enclosing run to leave the hold.
+func (a *app) warnOfFinishInsideRun(ctx context.Context, b *backend) {
+	if len(enclosingDigests()) == 0 {
+		return
+	}
+	if lock, _ := b.Inspect(ctx, a.key.Namespace, a.key.ID); enclosingHolders(lock) > 0 { // the wait reports any error
+		a.log.Warn(keyText(a.key) + " is held by an enclosing weblock run, so this waits for its own parent; finish the hold after that run")
+	}
+}
+
 // blockedByEnclosingRun reports whether the lock cannot be had until an enclosing run has ended.
 func (a *app) blockedByEnclosingRun(lock weblocker.LockInfo) bool {
 	enclosing := enclosingHolders(lock)

@@ -9,11 +9,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weblock/weblock/internal/participants"
+	"github.com/weblock/weblock/internal/wire"
 	"github.com/weblock/weblock/weblocker"
 )
 
 // releaseJSON divides the holders that were shown into those that were freed, and
-// those that had let go by then.
+// those that had let go, or passed the lock on, by then.
 type releaseJSON struct {
 	Released []evictionJSON `json:"released"`
 	Gone     []evictionJSON `json:"gone"`
@@ -60,11 +62,8 @@ func (a *app) release(ctx context.Context) error {
 // choose keeps the holders that the flags ask for, and fails if there are none.
 func (a *app) choose(locks []weblocker.LockInfo) (chosen []weblocker.LockInfo, err error) {
 	for _, lock := range locks {
-		lock.Holders = slices.DeleteFunc(slices.Clone(lock.Holders), func(h weblocker.Holder) bool {
-			otherValue := a.given("value") && h.Value != a.value
-			otherHost := a.given("host") && h.Host != a.host
-			return otherValue || otherHost
-		})
+		a.explainSpared(lock)
+		lock.Holders = slices.DeleteFunc(slices.Clone(lock.Holders), func(h weblocker.Holder) bool { return !a.matchesFlags(h) })
 		if slices.ContainsFunc(lock.Holders, a.mayBeData) {
 			return nil, fmt.Errorf("nothing released: --prefix is empty, and the key %s does not hold a value of weblock's, so it may be the application's data; "+
 				"set --prefix, or if it is a lock give its value with --value", quote(lock.Key.Namespace+":"+lock.Key.ID))
@@ -79,9 +78,39 @@ func (a *app) choose(locks []weblocker.LockInfo) (chosen []weblocker.LockInfo, e
 	case a.key.ID == "":
 		return nil, fmt.Errorf("nothing released: %s holds no lock under %s", quote(a.host), quote(a.prefix+a.key.Namespace))
 	case locks[0].Held():
-		return nil, fmt.Errorf("nothing released: %s has another holder: %s", keyText(a.key), callerText(locks[0].Holders[0].Caller))
+		return nil, fmt.Errorf("nothing released: %s has another holder: %s", keyText(a.key), holderText(locks[0].Holders[0]))
 	}
 	return nil, fmt.Errorf("nothing released: %s is free", keyText(a.key))
+}
+
+// matchesFlags reports whether --value and --host allow this holder to be freed.
+func (a *app) matchesFlags(h weblocker.Holder) bool {
+	// A value from before the hold had a hold token names the first holder, not a worker that has resumed it.
+	namesFirstHolder := a.value == wire.WithoutHold(h.Value) && stillHolds(participants.First, h)
+	valueMatches := !a.given("value") || a.value == h.Value || namesFirstHolder
+	hostMatches := !a.given("host") || participants.OnlyOn(h, a.host)
+	return valueMatches && hostMatches
+}
+
+// stillHolds reports whether a participant is at work in a hold, or the hold is parked.
+func stillHolds(who participants.ID, h weblocker.Holder) bool {
+	return h.Parked || slices.Contains(participants.Present(h), who)
+}
+
+// explainSpared names each hold that --host leaves alone though that host has had a part in it.
+func (a *app) explainSpared(lock weblocker.LockInfo) {
+	onHost := func(c weblocker.Caller) bool { return c.Host == a.host }
+	for _, h := range lock.Holders {
+		tookIt := h.TakenBy != nil && onHost(*h.TakenBy)
+		hadPart := tookIt || onHost(h.Caller) || slices.ContainsFunc(h.Others, onHost)
+		switch {
+		case !a.given("host") || !hadPart || participants.OnlyOn(h, a.host):
+		case h.Parked:
+			a.log.Info("sparing " + keyText(lock.Key) + ": it is parked, and any host may resume it")
+		default:
+			a.log.Info("sparing " + keyText(lock.Key) + ": another host is at work in it")
+		}
+	}
 }
 
 // mayBeData reports whether nothing shows that a chosen holder is a lock at all. An unset
@@ -123,7 +152,15 @@ func (a *app) confirm(locks []weblocker.LockInfo) (err error) {
 // evict frees each holder by its value, so never one that came after the question.
 func (a *app) evict(ctx context.Context, b *backend, locks []weblocker.LockInfo, result *releaseJSON) error {
 	for _, lock := range locks {
-		for _, h := range lock.Holders {
+		for _, shown := range lock.Holders {
+			h, unchanged, err := a.recheck(ctx, b, lock.Key, shown)
+			if err != nil {
+				return fmt.Errorf("%s was not released: %w", keyText(lock.Key), err)
+			}
+			if !unchanged {
+				a.record(result, lock.Key, shown, false)
+				continue
+			}
 			freed, err := b.ForceReleaseValue(ctx, lock.Key.Namespace, lock.Key.ID, h.Value)
 			if err != nil {
 				return fmt.Errorf("%s may or may not have been released: %w", keyText(lock.Key), err)
@@ -137,6 +174,21 @@ func (a *app) evict(ctx context.Context, b *backend, locks []weblocker.LockInfo,
 	return nil
 }
 
+// recheck returns a holder that was shown as it is now, and whether it may still be freed. Its
+// value alone does not say whether another participant has taken over: see package participants.
+func (a *app) recheck(ctx context.Context, b *backend, key weblocker.Key, shown weblocker.Holder) (weblocker.Holder, bool, error) {
+	if a.quorum() || shown.Mode != weblocker.ModeExclusive { // it cannot have a hold token
+		return shown, true, nil
+	}
+	lock, err := b.Inspect(ctx, key.Namespace, key.ID)
+	for _, h := range lock.Holders {
+		if participants.SameHold(h.Value, shown.Value) {
+			return h, stillHolds(participants.Described(shown), h) && a.matchesFlags(h), nil
+		}
+	}
+	return shown, true, err // an eviction by its value finds out for certain that it has gone
+}
+
 func (a *app) record(result *releaseJSON, key weblocker.Key, h weblocker.Holder, freed bool) {
 	entry := evictionJSON{Namespace: key.Namespace, Holder: newHolderJSON(h)}
 	entry.ID, entry.IDBase64 = textAndBytes(key.ID)
@@ -146,6 +198,6 @@ func (a *app) record(result *releaseJSON, key weblocker.Key, h weblocker.Holder,
 	}
 	*list = append(*list, entry)
 	if !a.json {
-		fmt.Printf(format, keyText(key), callerText(h.Caller))
+		fmt.Printf(format, keyText(key), holderText(h))
 	}
 }

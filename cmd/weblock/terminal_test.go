@@ -71,6 +71,23 @@ func TestReleaseAsks(t *testing.T) {
 	wantHeld(t, false, second)
 }
 
+func TestReleaseOfALockThatIsPassedOnDuringTheQuestion(t *testing.T) {
+	c, server := onServer(t)
+	web, worker := newService(t, "web-1", server.Client()), newService(t, "worker-1", server.Client())
+	ask := func(flags string) *process { return c.inTerminal(`"$WEBLOCK" release doc 1 ` + flags).says("[y/N]") }
+	lock := web.hold("doc", "1")
+	p := ask("")
+	job := worker.resume("1", web.park(lock))
+	p.write("y\n").exits(exitFailure).says("changed hands")
+	wantHeld(t, true, job)
+
+	byHost, byKey := ask("--host worker-1"), ask("")
+	worker.park(job)
+	byHost.write("y\n").exits(exitFailure)
+	byKey.write("y\n").exits(0).says("Released doc 1, held by a parking")
+	c.wantFree("doc", "1")
+}
+
 func TestRunLendsTheTerminal(t *testing.T) {
 	c, _ := onServer(t)
 	const reader = `"$WEBLOCK" run doc 1 -- sh -c 'echo ready; read x </dev/tty; echo got $x'`

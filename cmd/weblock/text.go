@@ -11,6 +11,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/weblock/weblock/internal/wire"
 	"github.com/weblock/weblock/weblocker"
 )
 
@@ -36,6 +37,9 @@ func writeTable(w io.Writer, locks []weblocker.LockInfo) error {
 				if namesHost(h.Caller) {
 					host, pid, asked, details = quote(h.Host), strconv.Itoa(h.PID), ago(h.Asked), metaText(h.Meta)
 				}
+				if h.TakenBy != nil {
+					details = participantsText(h)
+				}
 				fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", lock.Key.Namespace, quote(lock.Key.ID),
 					modeText(h), host, pid, asked, heldText(h), ttlText(h.TTL), waitingText(lock), shorten(details))
 			}
@@ -53,9 +57,15 @@ func writeLock(w io.Writer, lock weblocker.LockInfo) error {
 		}
 		fmt.Fprintf(w, "%s is %s\n", keyText(lock.Key), state)
 		for _, h := range lock.Holders {
-			fmt.Fprintf(w, "\nHolder: %s\n  mode\t%s\n  ttl\t%s\n", callerText(h.Caller), modeText(h), ttlText(h.TTL))
+			fmt.Fprintf(w, "\nHolder: %s\n  mode\t%s\n  ttl\t%s\n", holderText(h), modeText(h), ttlText(h.TTL))
 			if namesHost(h.Caller) {
 				fmt.Fprintf(w, "  asked\t%s (%s)\n  held\t%s\n  meta\t%s\n", ago(h.Asked), h.Asked.UTC().Format(time.RFC3339), heldText(h), metaText(h.Meta))
+			}
+			if h.TakenBy != nil {
+				fmt.Fprintf(w, "  first taken by\t%s\n", callerAndMetaText(*h.TakenBy))
+			}
+			for _, other := range h.Others {
+				fmt.Fprintf(w, "  also at work\t%s\n", callerAndMetaText(other))
 			}
 			fmt.Fprintf(w, "  value\t%s\n", quote(h.Value))
 		}
@@ -70,10 +80,41 @@ func namesHost(c weblocker.Caller) bool { return !c.Asked.IsZero() }
 func keyText(key weblocker.Key) string { return key.Namespace + " " + quote(key.ID) }
 
 func callerText(c weblocker.Caller) string {
-	if !namesHost(c) {
-		return "another kind of client"
+	_, _, hasToken := wire.ParseHold(c.Value)
+	switch {
+	case namesHost(c):
+		return fmt.Sprintf("%s pid %d", quote(c.Host), c.PID)
+	case hasToken: // a participant of release 2 does not say who it is
+		return "an unknown process"
 	}
-	return fmt.Sprintf("%s pid %d", quote(c.Host), c.PID)
+	return "another kind of client"
+}
+
+// holderText does not pass off the first holder of a parked lock as being at work.
+func holderText(h weblocker.Holder) string {
+	if h.Parked {
+		return "a parking, first taken by " + callerText(h.Caller)
+	}
+	return callerText(h.Caller)
+}
+
+func callerAndMetaText(c weblocker.Caller) string {
+	if len(c.Meta) == 0 {
+		return callerText(c)
+	}
+	return callerText(c) + " " + metaText(c.Meta)
+}
+
+// participantsText is the DETAILS of a resumed hold. The metadata comes last, since a long line is cut.
+func participantsText(h weblocker.Holder) string {
+	text := "(first taken by " + callerText(*h.TakenBy)
+	if len(h.Others) > 0 {
+		text += fmt.Sprintf("; %d more at work", len(h.Others))
+	}
+	if len(h.Meta) == 0 {
+		return text + ")"
+	}
+	return text + ") " + metaText(h.Meta)
 }
 
 func modeText(h weblocker.Holder) string {

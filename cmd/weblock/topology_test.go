@@ -50,6 +50,12 @@ func (c cli) exercise(nodes []*redistest.Server, primaries int, clients ...redis
 	c.run(0, "release", "doc", "1", "-y")
 	waiter.exits(exitLost)
 	c.run(7, sh("exit 7")...)
+	if len(clients) == 1 { // a quorum has no hold tokens
+		job := c.acquire()
+		job.run(7, sh("exit 7", "--resume")...)
+		c.run(exitBusy, sh("true", "-w0")...)
+		job.run(0, "finish", "doc", "1")
+	}
 	c.wantFree("doc", "1")
 }
 
@@ -90,6 +96,10 @@ func TestSentinel(t *testing.T) {
 	addrs := set.Addrs()
 	c := newCLI(t, "redis://"+addrs[0]+"?master_name="+redistest.MasterName+"&addr="+addrs[1]+"&username=app&password=sesame&replica_only=true")
 	c.exercise(set.Nodes, 1, set.Client())
+	setUser(t, smallestACL+" +wait", set.Nodes...)
+	job := c.acquire("--replica-acks=1", "--timeout=20s")
+	job.run(0, sh("true", "--resume", "--replica-acks=1", "--timeout=20s")...)
+	job.run(0, "finish", "doc", "1", "--replica-acks=1", "--timeout=20s")
 	c.at("redis://"+addrs[0]).run(exitUsage, "list").says("master_name")
 }
 
