@@ -78,7 +78,7 @@ func TestAcquireLeavesNothingIfItsTokenReachesNobody(t *testing.T) {
 
 	lock := newService(t, "web-1", server.Client()).hold("doc", "1")
 	p := c.start("acquire", "doc", "1", "--for=1h", "--wait=forever")
-	c.awaitWaiters("doc", "1", 1)
+	c.awaitWaiters(1)
 	p.signal(syscall.SIGTERM).exits(exitSignalBase + 15)
 	redistest.Must(t, lock.Release(t.Context()))
 	c.wantFree("doc", "1")
@@ -138,7 +138,7 @@ func TestOneLockAcrossTheStepsOfAJob(t *testing.T) {
 	job := c.launch(c.command("sh", "-ec", script)).says("between")
 	c.wantParked(20 * time.Minute)
 	next := c.start(sh("cat steps", "--wait=forever")...)
-	c.awaitWaiters("doc", "1", 1)
+	c.awaitWaiters(1)
 	job.write("\n").exits(0).omits("weblock:")
 	next.exits(0).says("migrate\nroll-out\n")
 	c.wantFree("doc", "1")

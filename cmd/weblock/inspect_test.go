@@ -30,7 +30,7 @@ func TestListAndShow(t *testing.T) {
 	for i, host := range []string{"web-2", "web-3"} {
 		waiter := newService(t, host, server.Client())
 		go func() { _, _ = waiter.Acquire(t.Context(), "doc", "1", weblocker.WithMaxWait(weblocker.Forever)) }()
-		c.awaitWaiters("doc", "1", i+1)
+		c.awaitWaiters(i + 1)
 	}
 
 	got := c.show("doc", "1")

@@ -123,9 +123,10 @@ func (c cli) wantFree(namespace, id string) {
 	}
 }
 
-func (c cli) awaitWaiters(namespace, id string, n int) {
+// awaitWaiters waits until n processes are queued for the lock doc 1.
+func (c cli) awaitWaiters(n int) {
 	c.Helper()
-	eventually(c.T, "the waiters", func() bool { return len(c.show(namespace, id).Waiters) == n })
+	eventually(c.T, "the waiters", func() bool { return len(c.show("doc", "1").Waiters) == n })
 }
 
 type process struct {

@@ -148,7 +148,7 @@ func TestRunLeavesTheQueueOnASignal(t *testing.T) {
 	c, server := onServer(t)
 	lock := newService(t, "web-1", server.Client()).hold("doc", "1")
 	p := c.start(sh("echo started", "-w", "forever")...)
-	c.awaitWaiters("doc", "1", 1)
+	c.awaitWaiters(1)
 	p.signal(syscall.SIGTERM).exits(exitSignalBase + 15).omits("started")
 	redistest.Must(t, lock.Release(t.Context()))
 	c.wantFree("doc", "1") // a ticket left behind would have been granted the lock

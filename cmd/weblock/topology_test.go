@@ -42,7 +42,7 @@ func (c cli) exercise(nodes []*redistest.Server, primaries int, clients ...redis
 	c.run(exitBusy, sh("echo started", "-w0")...).says("web-1").omits("started")
 
 	waiter := c.start(sh(`echo "fence=${WEBLOCK_FENCE:+set}."; read x`, "-w", "forever", "--ttl=6s")...)
-	c.awaitWaiters("doc", "1", 1)
+	c.awaitWaiters(1)
 	if got := decode[releaseJSON](c.run(0, "release", "--host", "web-1", "-y", "--json")); len(got.Released) != spread {
 		c.Fatalf("got %+v", got)
 	}
