@@ -112,11 +112,12 @@ func (a *app) timeHandOffs(ctx context.Context, b *backend, key weblocker.Key) (
 	return slowest, err
 }
 
-// refusalKey is the context key of a function to call when Redis says that the lock is taken.
+// refusalKey is the context key of a function to call when an attempt ends without the lock. That need
+// not be a refusal: if the locker's clean-up of its last hold replaces the attempt, no other event follows.
 type refusalKey struct{}
 
 func observeRefusal(ctx context.Context, e weblocker.Event) {
-	if refused, ok := ctx.Value(refusalKey{}).(context.CancelFunc); ok && e.Kind == weblocker.EventAttempt && errors.Is(e.Err, weblocker.ErrLocked) {
+	if refused, ok := ctx.Value(refusalKey{}).(context.CancelFunc); ok && e.Kind == weblocker.EventAttempt && e.Err != nil {
 		refused()
 	}
 }
