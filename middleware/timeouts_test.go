@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -39,6 +40,8 @@ type sender func(h http.Handler, server *http.Server, queued time.Duration, body
 func eachProtocolOnPipes(t *testing.T, test func(*testing.T, *fixture, sender)) {
 	for name, enable := range map[string]func(*http.Protocols, bool){"HTTP/1.1": (*http.Protocols).SetHTTP1, "HTTP/2": (*http.Protocols).SetUnencryptedHTTP2} {
 		t.Run(name, func(t *testing.T) {
+			emptyPools()
+			defer emptyPools()
 			synctest.Test(t, func(t *testing.T) {
 				f := newFixture(t)
 				test(t, f, func(h http.Handler, server *http.Server, queued time.Duration, body io.Reader) answer {
@@ -55,6 +58,13 @@ func eachProtocolOnPipes(t *testing.T, test func(*testing.T, *fixture, sender)) 
 			})
 		})
 	}
+}
+
+// emptyPools empties every sync.Pool, which takes two collections. In Go 1.25 all HTTP/2
+// servers share one pool of channels, and a channel must not enter or leave a synctest bubble.
+func emptyPools() {
+	runtime.GC()
+	runtime.GC()
 }
 
 const pastTheTimeout = 1500 * time.Millisecond
