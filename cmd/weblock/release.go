@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/weblock/weblock/internal/participants"
+	"github.com/weblock/weblock/internal/peek"
 	"github.com/weblock/weblock/internal/wire"
 	"github.com/weblock/weblock/weblocker"
 )
@@ -161,7 +162,7 @@ func (a *app) evict(ctx context.Context, b *backend, locks []weblocker.LockInfo,
 				a.record(result, lock.Key, shown, false)
 				continue
 			}
-			freed, err := b.ForceReleaseValue(ctx, lock.Key.Namespace, lock.Key.ID, h.Value)
+			freed, err := a.free(ctx, b, lock.Key, h)
 			if err != nil {
 				return fmt.Errorf("%s may or may not have been released: %w", keyText(lock.Key), err)
 			}
@@ -172,6 +173,14 @@ func (a *app) evict(ctx context.Context, b *backend, locks []weblocker.LockInfo,
 		return errors.New("nothing released: what was found had ended or changed hands meanwhile")
 	}
 	return nil
+}
+
+// free evicts one holder. With --host, the store itself spares a hold that another worker has just joined.
+func (a *app) free(ctx context.Context, b *backend, key weblocker.Key, h weblocker.Holder) (bool, error) {
+	if a.given("host") {
+		return peek.ReleaseAsSeen(ctx, b.WebLocker, key.Namespace, key.ID, h)
+	}
+	return b.ForceReleaseValue(ctx, key.Namespace, key.ID, h.Value)
 }
 
 // recheck returns a holder that was shown as it is now, and whether it may still be freed. Its

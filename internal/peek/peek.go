@@ -42,11 +42,7 @@ var WaitsFor func(info any) any
 // had run out. It is for package weblockertest. Package weblocker sets it too.
 var Expire func(ctx context.Context, locker, info any) error
 
-// OnlyOnHost and ReleaseAsSeen are the two halves of ForceReleaseHost, so that the command can ask
-// in between. The first reports whether a weblocker.Holder belongs to the host alone. The second has
-// a *weblocker.WebLocker evict it, unless it has since been parked, or others have joined it.
-// Package weblocker sets them too.
-var (
-	OnlyOnHost    func(holder any, host string) bool
-	ReleaseAsSeen func(ctx context.Context, locker any, namespace, id string, holder any) (bool, error)
-)
+// ReleaseAsSeen has a *weblocker.WebLocker evict a weblocker.Holder, unless it has since been parked
+// or others have joined it. It is the second half of ForceReleaseHost, for the command, which
+// asks its user first. Package weblocker sets it too.
+var ReleaseAsSeen func(ctx context.Context, locker any, namespace, id string, holder any) (bool, error)
