@@ -4,13 +4,19 @@
 //	lock := middleware.Lock(locker, "project", middleware.PathValue("id"))
 //	mux.Handle("POST /projects/{id}/edits", lock(edit))
 //
-// Start with [Lock] and a [KeyFunc] such as [PathValue]. Wrap that in [Int] or
-// [UUID] if one id can be spelled in several ways. Most routes need at most
-// these options:
+// Most routes need only [Lock], a locker from [weblocker.Open], and a [KeyFunc]
+// such as [PathValue]. Wrap that in [Int] or [UUID] if one id can be spelled in
+// several ways. Close the locker after the HTTP server has stopped.
 //
-//   - [WithLockOptions]: the TTL, the wait limit and renewal.
-//   - [WithMethods] or [WithSharedReads]: let reads run together.
-//   - [WithErrorHandler]: answer refusals in your own format.
+// Three options cover most other needs:
+//
+//   - [WithLockOptions] takes [weblocker.WithTTL], [weblocker.WithAutoRenew] and
+//     [weblocker.WithMaxWait].
+//   - [WithSharedReads] lets reads run together.
+//   - [WithErrorHandler] answers refusals in your own format.
+//
+// Two answers matter most to a client. After a 423 the handler has not run, and
+// the request is safe to send again. After a 500 of [TypeLockLost] it has run.
 //
 // # Where it goes
 //
@@ -27,6 +33,9 @@
 // gets a 500 unless the response has begun. A response begins when the handler
 // flushes, hijacks or has written more than 64 KiB; any other is held back
 // until the release has shown that the lock was kept to the end.
+//
+// The request's context stays live after [Unlock], and after Release or Park on
+// the request's lock, although the request then no longer holds that lock.
 package middleware
 
 import (

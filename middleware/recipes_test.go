@@ -12,7 +12,7 @@ import (
 	"github.com/weblock/weblock/middleware"
 )
 
-// The recipes of docs/middleware.md.
+// The recipes of docs/http.md.
 
 func TestSessionMiddlewareBelongsInsideTheLock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

@@ -1,4 +1,4 @@
-# Prometheus alert rules for weblock. docs/runbook.md says what to do about each.
+# Prometheus alert rules for weblock. docs/operations.md says what to do about each.
 # The thresholds are starting points. Test changes with: promtool test rules alerts_test.yml
 #
 # A scrape job with a namespace label of its own, as on Kubernetes, renames weblock's to

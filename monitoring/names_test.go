@@ -108,7 +108,7 @@ func TestNames(t *testing.T) {
 // checkReference compares the table of metrics with the registry, both ways.
 // A row's third cell has each label and, but for namespace, its values.
 func checkReference(t *testing.T, metrics map[string]metric) {
-	rows := tableRow.FindAllStringSubmatch(readFile(t, "../docs/metrics.md"), -1)
+	rows := tableRow.FindAllStringSubmatch(readFile(t, "../docs/operations.md"), -1)
 	listed := make(map[string]bool)
 	for _, row := range rows {
 		m := metrics[row[1]]
@@ -135,13 +135,13 @@ func checkReference(t *testing.T, metrics map[string]metric) {
 }
 
 func TestEveryAlertIsTestedAndExplained(t *testing.T) {
-	tests, manual := readFile(t, "alerts_test.yml"), readFile(t, "../docs/runbook.md")
+	tests, manual := readFile(t, "alerts_test.yml"), readFile(t, "../docs/operations.md")
 	for name := range alerts(t) {
 		if !regexp.MustCompile(`alertname: ` + name + `\s+eval_time: \w+\s+exp_alerts:`).MatchString(tests) {
 			t.Errorf("no test makes %s fire", name)
 		}
 		if !strings.Contains(manual, "| `"+name+"` |") {
-			t.Errorf("docs/runbook.md does not say what to do about %s", name)
+			t.Errorf("docs/operations.md does not say what to do about %s", name)
 		}
 	}
 }

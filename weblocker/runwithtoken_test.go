@@ -68,7 +68,7 @@ func TestAStalledWorkerCannotOverwriteItsRetry(t *testing.T) {
 		request := web.acquire(wl.WithFencing())
 		token := w.park(request, time.Hour)
 		var rowFence int64
-		write := func(lock *wl.Lock) bool { // as the SQL of docs/modes.md does
+		write := func(lock *wl.Lock) bool { // as the SQL of docs/guide.md does
 			rowFence = max(rowFence, fenceOf(lock))
 			return rowFence == fenceOf(lock)
 		}

@@ -21,7 +21,7 @@ func NewLocker(url string, registry prometheus.Registerer) (*weblocker.WebLocker
 	)
 }
 
-// Ready is the readiness check. It is no liveness check: a restart does not mend Redis.
+// Ready is the readiness check. It is no liveness check: a restart does not fix Redis.
 func Ready(locker *weblocker.WebLocker) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if err := locker.Ping(r.Context()); err != nil {

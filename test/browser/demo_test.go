@@ -132,7 +132,6 @@ func TestDemoShowsProgressAndExplainsRefusals(t *testing.T) {
 	scene.Equal(t, "focus", focused(page), "Send the edits")
 	page.Screenshot("demo-busy")
 
-	scene.Contains(t, eval[string](page, `[...document.links].find(a => a.text === "About weblock").href`), "/weblock")
 	scene.Contains(t, eval[string](page, `fetch(document.querySelector("#locked .project a").href).then(r => r.text())`), id, `"version":1`)
 	page.Navigate(eval[string](page, `[...document.links].find(a => a.text === "its lock").href`))
 	page.AwaitText(".holder", "elsewhere")

@@ -1,6 +1,6 @@
 // Package combinations holds only tests. They check that every combination of
-// features keeps the promises of docs/guarantees.md, docs/modes.md and
-// docs/hold-tokens.md. docs/simulation.md has the commands and the limits.
+// features keeps the promises of docs/guarantees.md and docs/guide.md.
+// docs/testing.md has the commands and the limits.
 //
 // One seed goes through three steps:
 //

@@ -17,7 +17,7 @@ const (
 	orderedFailover = "ordered-failover"
 )
 
-// A faultKind is one row of the table in docs/faults.md.
+// A faultKind is one row of the table in docs/guarantees.md.
 type faultKind struct {
 	name string
 	// inject returns once the fault has struck and been fixed.

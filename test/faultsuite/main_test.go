@@ -89,7 +89,7 @@ func TestBadFlags(t *testing.T) {
 
 // The suite may excuse only what users have been warned of.
 func TestDocsTableIsWhatIsChecked(t *testing.T) {
-	doc, err := os.ReadFile("../../docs/faults.md")
+	doc, err := os.ReadFile("../../docs/guarantees.md")
 	redistest.Must(t, err)
 	var rows [][]string
 	for line := range strings.Lines(string(doc)) {

@@ -22,7 +22,7 @@ const (
 	quorumSize       = 5
 )
 
-// A topology is one column of the table in docs/faults.md.
+// A topology is one column of the table in docs/guarantees.md.
 type topology struct {
 	name  string
 	shape shape

@@ -1,6 +1,6 @@
 package main
 
-// clientBugs each take out one of the rules for a client in docs/scripts.md.
+// clientBugs each take out one of the rules for a client in docs/protocol.md.
 var clientBugs = []bug{
 	inWire("a lease has no allowance for drift", "time", "lease - lease/100 - 2*time.Millisecond", "lease", scenario("lease"), simulated),
 	inTable("a lease counts from its arrival", "grant", "lease{validUntil: wire.ValidUntil(g.SentAt,", "lease{validUntil: wire.ValidUntil(t.now,",

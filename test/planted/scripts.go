@@ -1,6 +1,6 @@
 package main
 
-// scriptBugs each take one rule of docs/scripts.md out of the Lua.
+// scriptBugs each take one rule of docs/protocol.md out of the Lua.
 var scriptBugs = []bug{
 	inLua("expired members stay", "holders", "'-inf', int(now))", "'-inf', 0)", rule("members expire one by one")),
 	inLua("a void group comes back", "holders", "redis.call('ZREM', group, value) end", "end", rule("a group needs its marker")),

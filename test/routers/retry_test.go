@@ -15,7 +15,7 @@ import (
 	"github.com/weblock/weblock/weblocker/weblockertest"
 )
 
-// forRetryingClients is the recipe in docs/answers.md.
+// forRetryingClients is the recipe in docs/http.md.
 func forRetryingClients(w http.ResponseWriter, r *http.Request, p middleware.Problem) {
 	switch p.Type {
 	case middleware.TypeBusy:

@@ -41,7 +41,7 @@ func TestChiSubrouter(t *testing.T) {
 	})
 }
 
-// pathValues is the recipe for gorilla/mux in docs/adapters.md.
+// pathValues is the recipe for gorilla/mux in docs/http.md.
 func pathValues(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		for name, value := range mux.Vars(r) {

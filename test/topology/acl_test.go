@@ -18,7 +18,7 @@ import (
 // documented returns the rules in these rows of the manual's ACL table.
 func documented(t *testing.T, rows ...string) (rules []string) {
 	t.Helper()
-	manual, err := os.ReadFile("../../docs/acl.md")
+	manual, err := os.ReadFile("../../docs/deployment.md")
 	must(t, err)
 	for _, row := range rows {
 		m := regexp.MustCompile(`(?m)^\| ` + regexp.QuoteMeta(row) + "[^|]*\\| `([^`]+)`").FindSubmatch(manual)

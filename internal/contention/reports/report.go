@@ -5,7 +5,7 @@
 // Each locker has one report beside such a lock. A [Writer] decides when to write it,
 // and [Read] joins the reports with the lock that they describe. A report that is lost,
 // late or wrong can mislead an operator, but never lets two callers hold a lock. The
-// package reads no clock and does no I/O. docs/protocol-notes.md has the format.
+// package reads no clock and does no I/O. docs/protocol.md has the format.
 package reports
 
 import (

@@ -24,7 +24,7 @@ func testRules(t *testing.T, store testStore) {
 	}
 }
 
-// rules are those of docs/scripts.md, in its order.
+// rules are those of docs/protocol.md.
 var rules = map[string]func(*scene){
 	"members expire one by one": func(sc *scene) {
 		sc.acquire("as").gives("as wins 3s")

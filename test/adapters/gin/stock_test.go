@@ -28,7 +28,7 @@ func fixed(m gin.HandlerFunc) func(*differential.Trial) gin.HandlerFunc {
 	return func(*differential.Trial) gin.HandlerFunc { return m }
 }
 
-// deadline is the timeout that docs/adapters.md recommends.
+// deadline is the timeout that docs/http.md recommends.
 func deadline(limit time.Duration) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		ctx, cancel := context.WithTimeout(c.Request.Context(), limit)

@@ -1,6 +1,6 @@
 // Package deterministic holds only tests. They run several lock tables, a memstore
 // and a faulty network on one goroutine and a virtual clock, so that a seed replays
-// exactly. docs/simulation.md says how to run them.
+// exactly. docs/testing.md says how to run them.
 //
 // One world serves three kinds of test. simulation_test.go gives it random plans,
 // search_test.go tries every order of a small case, and load_test.go counts the

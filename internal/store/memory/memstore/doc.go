@@ -19,5 +19,5 @@
 // Nothing expires by itself. Each call first drops what has expired from the lock that it
 // opens, and locks that nobody opens again are purged as the store grows.
 //
-// docs/scripts.md lists the rules, and the scripts' comments give the races behind them.
+// docs/protocol.md lists the rules, and the scripts' comments give the races behind them.
 package memstore
