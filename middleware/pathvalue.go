@@ -11,7 +11,7 @@ import (
 
 // PathValue takes the id from the route's parameter of that name. Under
 // [http.ServeMux], chi and the adapters the id is decoded exactly once, however
-// the URL decodesTo it. If the route has no such parameter, the error wraps
+// the URL spells it. If the route has no such parameter, the error wraps
 // [ErrMisconfigured].
 func PathValue(name string) KeyFunc {
 	return func(r *http.Request) (string, error) {
