@@ -74,6 +74,18 @@ func TestBackgroundReleaseRefusesNoLaterCallerInItsProcess(t *testing.T) {
 	}
 }
 
+func TestAKeyThatIsTakenAgainDuringItsBackgroundReleaseCostsNoScript(t *testing.T) {
+	simulated(t, func(w *world) {
+		p := w.process(wl.WithBackgroundRelease())
+		p.delayReleases(time.Millisecond)
+		polls := p.link.Count(stepRequest("acquire"))
+		for range 3 {
+			w.ok(p.RunWithLock(w.Context(), ns, id, nothing))
+		}
+		w.true(polls() == 0, "a free key took %d polls", polls())
+	})
+}
+
 func TestLockWithAHoldTokenWaitsForItsRelease(t *testing.T) {
 	simulated(t, func(w *world) {
 		p := w.process(wl.WithBackgroundRelease())

@@ -18,8 +18,21 @@ import (
 // backgroundReleases are a key's pending releases that no caller waits for, oldest first.
 type backgroundReleases []*pendingRequest
 
-func (releases *backgroundReleases) remove(p *pendingRequest) {
-	*releases = slices.DeleteFunc(*releases, func(other *pendingRequest) bool { return other == p })
+// backgroundReleaseEnded does nothing for a release that a caller waits for.
+func (t *Table) backgroundReleaseEnded(k *key, p *pendingRequest, o *wire.Outcome) {
+	i := slices.Index(k.backgroundReleases, p)
+	if i < 0 {
+		return
+	}
+	k.backgroundReleases = slices.Delete(k.backgroundReleases, i, i+1)
+	// Whoever arrived meanwhile starts afresh, as it would have after a release that was
+	// waited for. Its first request is then a SET NX, which costs Redis far less than a poll.
+	onlyPausedPolls := k.poller.pending == p && p.request.TicketAction != wire.ReplaceTicket
+	if onlyPausedPolls && o.Fault == wire.NoFault && k.holders.len == 0 && !k.poller.mayHaveTicket {
+		k.poller.pending = nil
+		k.poller.reset()
+		t.pollNowIfWaiting(k)
+	}
 }
 
 // mayRefuse reports whether one of the releases could use up an attempt that w cannot spare.

@@ -112,7 +112,7 @@ func (t *Table) newRelease(why purpose, e *entry) *pendingRequest {
 func (t *Table) releaseEnded(p *pendingRequest, o *wire.Outcome) {
 	e := p.entry
 	if p.purpose == forRelease {
-		e.key.backgroundReleases.remove(p)
+		t.backgroundReleaseEnded(e.key, p, o)
 		t.markChanged(e.key)
 	}
 	switch {
