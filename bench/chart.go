@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"html"
+	"slices"
 	"strings"
 	"time"
 
@@ -65,11 +66,13 @@ func (c *canvas) scenario(t table) {
 	c.y += rowHeight + 12
 	c.text(margin, `font-weight="bold" font-size="13"`, t.title)
 	c.y += 3
-	for _, r := range t.rows {
+	// Background release changes the time that a request takes, which the chart does not show.
+	rows := slices.DeleteFunc(slices.Clone(t.rows), func(r row) bool { return r.name == "weblock-background" })
+	for _, r := range rows {
 		c.y += rowHeight
 		c.text(margin, "", r.name)
 		for i, p := range panels {
-			c.bar(panelX(i), p, r, t.rows)
+			c.bar(panelX(i), p, r, rows)
 		}
 	}
 }
