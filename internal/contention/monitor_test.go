@@ -111,7 +111,7 @@ func TestWaiterThatComesJustAfterASnapshotIsNotForgotten(t *testing.T) {
 		f := newFake(t)
 		f.afterSnapshot = func() { f.setWaiters("x", 1) }
 		f.Contended("x", 0)
-		if got := f.reportOfXAfter(2*reports.Interval); got != "q,1,0" {
+		if got := f.reportOfXAfter(2 * reports.Interval); got != "q,1,0" {
 			t.Errorf("the report is %q", got)
 		}
 	})
@@ -132,7 +132,7 @@ func TestDeadlockMarksEveryWaitAndIsReportedOnce(t *testing.T) {
 		}
 		f.Contended("x", 0)
 		f.Contended("y", 0)
-		f.reportOfXAfter(5*time.Second)
+		f.reportOfXAfter(5 * time.Second)
 		if want := [2]fakeCall{{links: 2, reports: 1}, {links: 2}}; calls != want {
 			t.Errorf("got %+v, want %+v", calls, want)
 		}
