@@ -19,6 +19,13 @@ import (
 
 // tlsFront serves a plain server over TLS, with a certificate for name alone, which it adds to roots.
 func tlsFront(t *testing.T, server *redistest.Server, name string, roots *x509.CertPool) (port string) {
+	port, serve := listenTLS(t, name, roots)
+	serve(server)
+	return port
+}
+
+// listenTLS is tlsFront for a server that must know the port before it starts.
+func listenTLS(t *testing.T, name string, roots *x509.CertPool) (port string, serve func(*redistest.Server)) {
 	public, private, err := ed25519.GenerateKey(nil)
 	redistest.Must(t, err)
 	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), DNSNames: []string{name}}
@@ -38,7 +45,7 @@ func tlsFront(t *testing.T, server *redistest.Server, name string, roots *x509.C
 		_, _ = io.Copy(to, from)
 		_ = to.Close()
 	}
-	go func() {
+	accept := func(server *redistest.Server) {
 		for {
 			client, err := listener.Accept()
 			if err != nil {
@@ -49,17 +56,15 @@ func tlsFront(t *testing.T, server *redistest.Server, name string, roots *x509.C
 				go relay(client, backend)
 			}
 		}
-	}()
+	}
 	_, port, _ = net.SplitHostPort(listener.Addr().String())
-	return port
+	return port, func(server *redistest.Server) { go accept(server) }
 }
 
 // The URL names localhost, and the server there sends the client on to a primary at 127.0.0.1.
 func TestAPrimarysCertificateMayHaveItsOwnNameOrTheURLs(t *testing.T) {
 	t.Parallel()
 	sentinels := redistest.StartSentinel(t, 0)
-	node := redistest.Start(t, "--cluster-enabled", "yes", "--cluster-announce-ip", "127.0.0.1")
-	redistest.Must(t, node.Client().ClusterAddSlotsRange(t.Context(), 0, 16383).Err())
 
 	for topology, setUp := range map[string]func(name string, roots *x509.CertPool) (url string){
 		"Sentinel": func(name string, roots *x509.CertPool) string {
@@ -68,7 +73,10 @@ func TestAPrimarysCertificateMayHaveItsOwnNameOrTheURLs(t *testing.T) {
 			return "rediss://localhost:" + tlsFront(t, sentinel, "localhost", roots) + "?master_name=" + name
 		},
 		"Cluster": func(name string, roots *x509.CertPool) string {
-			redistest.Must(t, node.Do("config", "set", "cluster-announce-port", tlsFront(t, node, name, roots)).Err())
+			port, serve := listenTLS(t, name, roots) // Redis 6.2 reads the port to announce only when it starts
+			node := redistest.Start(t, "--cluster-enabled", "yes", "--cluster-announce-ip", "127.0.0.1", "--cluster-announce-port", port)
+			redistest.Must(t, node.Client().ClusterAddSlotsRange(t.Context(), 0, 16383).Err())
+			serve(node)
 			return "valkeys://localhost:" + tlsFront(t, node, "localhost", roots)
 		},
 	} {
