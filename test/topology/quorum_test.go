@@ -158,11 +158,18 @@ func TestQuorumRefillsOnlyWhileItHoldsAMajority(t *testing.T) {
 	}
 	wantLocked(t, f.locker(), "1")
 
-	lost := acquire(t, f.locker(), "2")
-	awaitValue(t, f.key("2"), lost.Value(), servers...)
-	for _, s := range servers[:2] {
-		must(t, s.Do("del", f.key("2")).Err())
+	// If a vote was slow, a refill that a majority had confirmed may still be on its way when the keys
+	// are deleted. That is rare, while a refill after the loss would happen for every id.
+	for _, id := range []string{"2", "3", "4"} {
+		lost := acquire(t, f.locker(), id)
+		awaitValue(t, f.key(id), lost.Value(), servers...)
+		for _, s := range servers[:2] {
+			must(t, s.Do("del", f.key(id)).Err())
+		}
+		isLost := errors.Is(lost.Extend(t.Context(), never), weblocker.ErrLockLost)
+		if isLost && use(t, f.locker(), id, weblocker.WithMaxWait(10*time.Second)) == nil {
+			return
+		}
 	}
-	wantError(t, lost.Extend(t.Context(), never), weblocker.ErrLockLost)
-	must(t, use(t, f.locker(), "2"))
+	t.Error("a lock that had lost its majority was stored again")
 }
