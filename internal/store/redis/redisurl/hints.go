@@ -30,7 +30,9 @@ func hintsFor(u *url.URL) (hints []hint) {
 	if query.Has("client_name") {
 		hints = append(hints, hint{"permissions to run the 'client", "give the user +client|setname, or take client_name out of the URL"})
 	}
-	return append(hints, hint{"SELECT is not allowed in cluster mode", "take the database out of the URL, and keep environments apart by a key prefix"})
+	// A Valkey 9 cluster allows SELECT, but by default has only database 0.
+	const noSuchDatabase = "take the database out of the URL, and keep environments apart by a key prefix"
+	return append(hints, hint{"SELECT is not allowed in cluster mode", noSuchDatabase}, hint{"DB index is out of range", noSuchDatabase})
 }
 
 // withHints returns an error's message, followed by the fixes that fit it.
