@@ -92,6 +92,24 @@ func (l *lane) startWorkerLocked() {
 	go newWorker(l).run()
 }
 
+// shouldYield reports whether a worker that has just woken should let other goroutines run
+// before it takes its batch. Go runs a woken goroutine next, so without that:
+//
+//  1. Three requests arrive together, or one reply wakes three callers.
+//  2. The first submits its call and sleeps. The worker runs, and sends that call alone.
+//  3. So it goes for the other two, and each waits for the system calls of those before it.
+//
+// Near Redis the low limit already makes calls share a batch. A lone call, such as a hot key's
+// hand-off, has nothing to wait for, and in a busy process the yield would only delay it.
+func (l *lane) shouldYield() bool {
+	if l.transport.inFlight.Load() < 2 {
+		return false
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.limit.current() > minBatchesInFlight
+}
+
 // takeBatch moves the next calls into w's batch. It reports false if none is queued,
 // or the limit has fallen below the number of workers. w is then idle or dismissed.
 func (l *lane) takeBatch(w *worker) bool {

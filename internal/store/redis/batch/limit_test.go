@@ -1,7 +1,9 @@
 package batch_test
 
 import (
+	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -57,6 +59,28 @@ func TestBatchesInFlightFollowTheDistanceAndThePool(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestCallersThatRunTogetherShareABatchToADistantServer(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // so that no other thread runs the worker early
+	simulated(t, func(r *rig) {
+		r.setRoundTrip(5 * time.Millisecond)
+		r.sendFor(time.Second, wire.Normal)
+		r.submit("a", wire.Normal)
+		before := len(r.sent())
+		var callers sync.WaitGroup
+		for range 12 {
+			callers.Go(func() {
+				if err := r.Do(r.t.Context(), batch.NewCall("b", batch.Route{Priority: wire.Normal}, "get", "b")); err != nil {
+					r.t.Error(err)
+				}
+			})
+		}
+		callers.Wait()
+		if sent := r.sent()[before:]; len(sent) > 3 { // now and then Go runs a goroutine that has yielded out of turn
+			r.t.Errorf("the pipelines were %q", sent)
+		}
+	})
 }
 
 func TestLimitFollowsAServerThatMoves(t *testing.T) {

@@ -2,6 +2,7 @@ package batch
 
 import (
 	"context"
+	"runtime"
 	"time"
 )
 
@@ -26,6 +27,9 @@ func (w *worker) run() {
 	defer connWait.stop()
 
 	for awake := true; awake; _, awake = <-w.wake {
+		if w.lane.shouldYield() {
+			runtime.Gosched()
+		}
 		for w.lane.takeBatch(w) {
 			now := time.Now()
 			slowBatch.start(w.batch[0].Key, now)
