@@ -54,7 +54,7 @@ func (c *caller) run() (tally, error) {
 	// Arriving in turn interleaves the processes in a fair lock's queue, which
 	// denies it the cheap hand-off within a process.
 	gap := arrivals / time.Duration(c.Load.Processes*c.Load.Callers)
-	c.clock.SleepUntil(ctx, c.start.Add(-warmUp+time.Duration(c.number)*gap))
+	c.clock.SleepUntil(ctx, c.start.Add(-c.Load.warmUp()+time.Duration(c.number)*gap))
 
 	hold := c.hold
 	for c.asked = time.Now(); c.asked.Before(c.end); c.asked = time.Now() {
@@ -77,7 +77,7 @@ func (c *caller) hold(context.Context) error {
 	c.served = true
 	overlap, crossed := c.seat.enter(int32(c.Process))
 	defer c.seat.leave()
-	if allArrived := c.start.Add(arrivals - warmUp); granted.Before(allArrived) {
+	if allArrived := c.start.Add(arrivals - c.Load.warmUp()); granted.Before(allArrived) {
 		c.clock.SleepUntil(context.Background(), allArrived) // coming back sooner would spoil the order
 	}
 	if c.Load.Work > 0 {

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"html"
-	"slices"
 	"strings"
 	"time"
 
@@ -12,9 +11,9 @@ import (
 
 // The chart's measures, in pixels.
 const (
-	chartWidth = 830
+	chartWidth = 865
 	margin     = 20
-	nameWidth  = 100
+	nameWidth  = 135
 	panelWidth = 345
 	barWidth   = 265 // of the longest bar; its label follows it
 	rowHeight  = 19
@@ -66,13 +65,11 @@ func (c *canvas) scenario(t table) {
 	c.y += rowHeight + 12
 	c.text(margin, `font-weight="bold" font-size="13"`, t.title)
 	c.y += 3
-	// Background release changes the time that a request takes, which the chart does not show.
-	rows := slices.DeleteFunc(slices.Clone(t.rows), func(r row) bool { return r.name == "weblock-background" })
-	for _, r := range rows {
+	for _, r := range t.rows {
 		c.y += rowHeight
 		c.text(margin, "", r.name)
 		for i, p := range panels {
-			c.bar(panelX(i), p, r, rows)
+			c.bar(panelX(i), p, r, t.rows)
 		}
 	}
 }

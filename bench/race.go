@@ -41,18 +41,18 @@ func race(ctx context.Context, server *redistest.Server, j job) (figures, error)
 		team = append(team, p)
 		j.CPUProfile = ""
 	}
-	return supervise(ctx, server, team, j.Duration)
+	return supervise(ctx, server, team, j)
 }
 
-func supervise(ctx context.Context, server *redistest.Server, team []*process, duration time.Duration) (figures, error) {
+func supervise(ctx context.Context, server *redistest.Server, team []*process, j job) (figures, error) {
 	begin := time.Now().Add(20 * time.Millisecond)
 	for _, p := range team {
 		if err := p.enc.Encode(begin); err != nil {
 			return figures{}, err
 		}
 	}
-	before, errBefore := cpuAt(ctx, server, begin.Add(warmUp))
-	after, errAfter := cpuAt(ctx, server, begin.Add(warmUp+duration))
+	before, errBefore := cpuAt(ctx, server, begin.Add(j.Load.warmUp()))
+	after, errAfter := cpuAt(ctx, server, begin.Add(j.Load.warmUp()+j.Duration))
 	if err := errors.Join(errBefore, errAfter); err != nil {
 		return figures{}, err
 	}
@@ -67,7 +67,7 @@ func supervise(ctx context.Context, server *redistest.Server, team []*process, d
 	if total.Overlaps > 0 {
 		return figures{}, fmt.Errorf("%w %d times", errOverlap, total.Overlaps)
 	}
-	return summarize(total, duration, after-before)
+	return summarize(total, j.Duration, after-before)
 }
 
 // cpuAt waits until when, and returns the CPU time that the server has used.

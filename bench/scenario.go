@@ -23,6 +23,15 @@ func (l load) keys() int {
 	return 1
 }
 
+// warmUp is the unmeasured time in which callers arrive and queues fill. With free keys it
+// also lasts until weblock has measured the round trip and opened its connections.
+func (l load) warmUp() time.Duration {
+	if l.measuresAddedTime() {
+		return 5 * arrivals
+	}
+	return 2 * arrivals
+}
+
 // contended reports whether callers wait for each other.
 func (l load) contended() bool { return l.keys() < l.Processes*l.Callers }
 

@@ -85,7 +85,7 @@ func (w *worker) serve() (tally, error) {
 	keys, gap := rand.NewZipf(random, webSkew, 1, webKeys-1), float64(time.Second)*float64(w.Load.Processes)/float64(w.Load.Arrivals)
 	var requests sync.WaitGroup
 	var key uint64
-	for due := w.start.Add(-warmUp); due.Before(w.end); due = due.Add(time.Duration(gap * random.ExpFloat64())) {
+	for due := w.start.Add(-w.Load.warmUp()); due.Before(w.end); due = due.Add(time.Duration(gap * random.ExpFloat64())) {
 		time.Sleep(time.Until(due))
 		if key = (key + 1) % webKeys; !w.Load.OwnKeys {
 			key = keys.Uint64()

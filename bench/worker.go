@@ -22,10 +22,8 @@ import (
 const workerEnv = "WEBLOCK_BENCH_WORKER"
 
 const (
-	// warmUp is the unmeasured time in which callers arrive and queues fill.
-	warmUp = 200 * time.Millisecond
 	// arrivals is the first part of the warm-up, over which callers arrive one by one.
-	arrivals = warmUp / 2
+	arrivals = 100 * time.Millisecond
 	// grace passes between the end of a race and the cancelling of its waits, so
 	// that a lock tied to its context is not released under the last holder.
 	grace = 50 * time.Millisecond
@@ -65,7 +63,7 @@ func work(in io.Reader, out io.Writer) error {
 		return err
 	}
 	// From here on, only the monotonic clock.
-	w.start = time.Now().Add(time.Until(begin) + warmUp)
+	w.start = time.Now().Add(time.Until(begin) + w.Load.warmUp())
 	w.end = w.start.Add(w.Duration)
 	total, err := w.race()
 	if err != nil {
