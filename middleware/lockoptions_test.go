@@ -89,3 +89,14 @@ func TestLockInTheServersContextIsNotJoined(t *testing.T) {
 		record(h, httptest.NewRequestWithContext(base.Context(), http.MethodPost, path, nil)).wantProblem(t, http.StatusLocked, middleware.TypeBusy)
 	}
 }
+
+func TestEachOfManyRoutesBehindOneMiddlewareHasItsOwnPattern(t *testing.T) {
+	f := newFixture(t)
+	lock := middleware.Lock(f.WebLocker, namespace, fixed(id))(http.HandlerFunc(f.showMeta))
+	const routes = 300 // more than the middleware keeps options for
+	for i := range 2 * routes {
+		r := httptest.NewRequest(http.MethodPost, path, nil)
+		r.Pattern = fmt.Sprintf("/%d", i%routes)
+		record(lock, r).want(t, http.StatusOK, "map[route:"+r.Pattern+"]")
+	}
+}

@@ -108,6 +108,7 @@ type lockMiddleware struct {
 	resources []Resource
 	site      callsite.Site
 
+	lockers            lockerCache
 	budget             budget
 	logs               *throttle.Throttle[string] // by cause
 	warnedOfWiring     sync.Once

@@ -80,10 +80,10 @@ func (e *exchange) findKeys() error {
 
 // withLocks queues, and calls work with the locks held. Its error is the locker's.
 func (e *exchange) withLocks(work func(locked context.Context)) error {
-	opts, err := e.lockOptions()
+	locker, err := e.locker()
 	e.beginWait()
 	if err == nil {
-		err = e.acquire(opts, func(locked context.Context) error {
+		err = e.acquire(locker, func(locked context.Context) error {
 			e.endWait()
 			work(locked)
 			return nil
@@ -95,15 +95,15 @@ func (e *exchange) withLocks(work func(locked context.Context)) error {
 	return err
 }
 
-func (e *exchange) acquire(opts []weblocker.LockOption, fn func(context.Context) error) error {
-	locker, ctx := e.middleware.locker, callsite.WithRoute(e.r.Context(), e.middleware.site)
+func (e *exchange) acquire(locker *weblocker.WebLocker, fn func(context.Context) error) error {
+	ctx := callsite.WithRoute(e.r.Context(), e.middleware.site)
 	if e.token() != "" {
-		return e.resume(ctx, opts, fn)
+		return e.resume(ctx, locker, fn)
 	}
 	if len(e.keys) == 1 {
-		return locker.RunWithLock(ctx, e.keys[0].Namespace, e.keys[0].ID, fn, opts...)
+		return locker.RunWithLock(ctx, e.keys[0].Namespace, e.keys[0].ID, fn)
 	}
-	return locker.RunWithLocks(ctx, e.keys, fn, opts...)
+	return locker.RunWithLocks(ctx, e.keys, fn)
 }
 
 func (e *exchange) beginWait() {

@@ -46,8 +46,8 @@ func (e *exchange) token() string {
 }
 
 // resume is RunWithLock for a request that has a token.
-func (e *exchange) resume(ctx context.Context, opts []weblocker.LockOption, fn func(context.Context) error) (err error) {
-	lock, err := e.middleware.locker.Resume(ctx, e.keys[0].Namespace, e.keys[0].ID, e.token(), opts...)
+func (e *exchange) resume(ctx context.Context, locker *weblocker.WebLocker, fn func(context.Context) error) (err error) {
+	lock, err := locker.Resume(ctx, e.keys[0].Namespace, e.keys[0].ID, e.token())
 	if err != nil {
 		return err
 	}

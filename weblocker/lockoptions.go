@@ -50,9 +50,10 @@ type lockOptions struct {
 	sampled bool
 
 	// lockerOptions.prepare derives these from the rest.
-	forTable  locktable.Options
-	invalid   error        // why no call with these options can work
-	forReader *lockOptions // for a key in one of the shared namespaces
+	forTable    locktable.Options
+	encodedMeta wire.Meta
+	invalid     error        // why no call with these options can work
+	forReader   *lockOptions // for a key in one of the shared namespaces
 }
 
 // modeOptions change what kind of lock a call takes. New refuses them, so that no

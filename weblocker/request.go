@@ -113,7 +113,7 @@ func (r *request) initEvents() {
 // newValue gives the request's next wait a value. One that has been released is never used again.
 func (r *request) newValue() {
 	o, signer := r.options, r.core.signer
-	r.value, r.sequence = signer.Sign(r.start, o.forTable.Mode, o.meta, o.slow)
+	r.value, r.sequence = signer.Sign(r.start, o.forTable.Mode, o.encodedMeta, o.slow)
 	if o.forTable.Relay {
 		r.value = wire.RelayValue(r.value, signer.CallID(r.sequence), 0)
 	}

@@ -71,6 +71,7 @@ func (s *lockerOptions) prepare(o *lockOptions) {
 	if o.invalid = o.check(); o.invalid == nil && s.backend == onQuorum {
 		o.invalid = o.checkQuorum()
 	}
+	o.encodedMeta = wire.EncodeMeta(o.meta)
 	lockerAllowsRelay := s.acks == 0 && s.backend != onQuorum && !s.hasForeignTurns()
 	o.forTable = locktable.Options{
 		Mode: o.mode(), TTL: o.lease(), MaxWait: o.maxWait, MaxAttempts: o.maxAttempts, OutageLimit: o.outageLimit,

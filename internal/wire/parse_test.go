@@ -32,7 +32,7 @@ func FuzzSignedValuesReadBack(f *testing.F) {
 			return // no locker accepts it
 		}
 		s, meta := NewSigner(host, 7, "0a"), map[string]string{name: text}
-		value, _ := s.Sign(time.UnixMilli(12), Mode(limit), meta, DefaultSlow)
+		value, _ := s.Sign(time.UnixMilli(12), Mode(limit), EncodeMeta(meta), DefaultSlow)
 		sig, ok := ParseValue(value)
 		if !ok || sig.Host != host || sig.LockerID != s.ID() || sig.Mode != Mode(limit) || sig.InMinHold || !maps.Equal(sig.Meta, meta) {
 			t.Errorf("%q gave %+v, %v", value, sig, ok)

@@ -37,8 +37,23 @@ func NewSigner(host string, pid int, id string) *Signer {
 // ID is the random part of the values, which also names the locker's channel.
 func (s *Signer) ID() string { return s.id }
 
+// Meta is a caller's metadata in the form that a value has it.
+type Meta []byte
+
+// EncodeMeta returns nil for an empty map.
+func EncodeMeta(meta map[string]string) Meta {
+	if len(meta) == 0 {
+		return nil
+	}
+	fields := make(url.Values, len(meta))
+	for k, v := range meta {
+		fields.Set(k, v)
+	}
+	return Meta(fields.Encode())
+}
+
 // Sign returns a new value, and its count, for a caller that asked at the given time.
-func (s *Signer) Sign(asked time.Time, mode Mode, meta map[string]string, slow time.Duration) (string, uint64) {
+func (s *Signer) Sign(asked time.Time, mode Mode, meta Meta, slow time.Duration) (string, uint64) {
 	count := s.count.Add(1)
 	b := append(make([]byte, 0, 192), s.head...)
 	b = strconv.AppendInt(b, asked.UnixMilli(), 10)
@@ -47,11 +62,7 @@ func (s *Signer) Sign(asked time.Time, mode Mode, meta map[string]string, slow t
 		b = strconv.AppendInt(append(b, ":limit="...), int64(mode), 10)
 	}
 	if len(meta) > 0 {
-		fields := make(url.Values, len(meta))
-		for k, v := range meta {
-			fields.Set(k, v)
-		}
-		b = append(append(b, ":meta="...), fields.Encode()...)
+		b = append(append(b, ":meta="...), meta...)
 	}
 	if slow != DefaultSlow {
 		b = strconv.AppendInt(append(b, ":slow="...), MillisecondsUp(min(slow, maxSlow)), 10)

@@ -42,7 +42,7 @@ func TestPageFreesAStuckLock(t *testing.T) {
 	lease := weblocker.WithTTL(5 * time.Minute)
 	here, there := scene.NewLocker(t, client, "web-1", lease), scene.NewLocker(t, client, "web-2", lease)
 	signer := wire.NewSigner("worker-3", 7, wire.MarkID(strings.Repeat("a", 24)))
-	value, _ := signer.Sign(time.Now().Add(-252*time.Second), wire.Exclusive, map[string]string{"job": "export"}, wire.DefaultSlow)
+	value, _ := signer.Sign(time.Now().Add(-252*time.Second), wire.Exclusive, wire.EncodeMeta(map[string]string{"job": "export"}), wire.DefaultSlow)
 	redistest.Must(t, client.Set(t.Context(), "lock:web:project:42", value, 10*time.Minute).Err())
 	redistest.Must(t, client.Set(t.Context(), "lock:web:invoice:2031", "5f0c9e1b7a", time.Minute).Err())
 	next := scene.Queue(t, there, "42", route("POST /edits"))

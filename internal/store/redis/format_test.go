@@ -128,7 +128,7 @@ func TestFormatOfNames(t *testing.T) {
 func TestFormatOfValues(t *testing.T) {
 	s := wire.NewSigner("web-1", 8, "0a")
 	meta := map[string]string{"b": "x:y z", "a": "1"}
-	value, _ := s.Sign(time.UnixMilli(1700000000000), 3, meta, wire.DefaultSlow)
+	value, _ := s.Sign(time.UnixMilli(1700000000000), 3, wire.EncodeMeta(meta), wire.DefaultSlow)
 	peer{T: t}.matches(value, `locked:host=web-1:pid=\d+:random=`+s.ID()+`:time=1700000000000:count=1:limit=3:meta=a=1&b=x%3Ay\+z`)
 
 	sig, ok := wire.ParseValue(theirValue + ":limit=0:novelty=1:meta=a=1&b=x%3Ay+z:rest=5")

@@ -43,7 +43,7 @@ func TestFormatOfReports(t *testing.T) {
 func TestFormatOfTheMarkAndTheSlowThreshold(t *testing.T) {
 	s := wire.NewSigner("web-1", 8, wire.MarkID("0123456789abcdef01234567"))
 	for slow, field := range map[time.Duration]string{5 * time.Second: "", 0: ":slow=0", 1500 * time.Microsecond: ":slow=2"} {
-		value, _ := s.Sign(time.UnixMilli(1), wire.Exclusive, map[string]string{"a": "1"}, slow)
+		value, _ := s.Sign(time.UnixMilli(1), wire.Exclusive, wire.EncodeMeta(map[string]string{"a": "1"}), slow)
 		peer{T: t}.matches(value, `locked:host=web-1:pid=8:random=0123456789abcdef01000002:time=1:count=\d:meta=a=1`+field)
 		if sig, _ := wire.ParseValue(wire.AttemptValue(value, 1)); sig.Slow != slow.Round(time.Millisecond) || !wire.WritesReports(sig.LockerID) {
 			t.Errorf("%s gave %+v", value, sig)
