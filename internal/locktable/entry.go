@@ -52,18 +52,25 @@ type entry struct {
 	participant *participant // nil unless its hold has a hold token
 }
 
-// entryFor returns the waiter's entry, and makes it when it is first needed.
+// entryFor returns the waiter's entry, and adds it to the table when it is first needed.
 func (t *Table) entryFor(w *Waiter) *entry {
 	if w.entry == nil {
-		w.entry = t.newEntry(w.key, w.call.Value, w.options().Mode)
+		w.entry, w.unusedEntry = w.unusedEntry, nil
 		w.entry.waiter = w
+		t.addEntry(w.key, w.entry)
 	}
 	return w.entry
 }
 
-func (t *Table) newEntry(k *key, value string, mode wire.Mode) *entry {
+// makeEntry returns an entry that is in no table yet.
+func makeEntry(value string, mode wire.Mode) *entry {
 	e := &entry{id: wire.EntryID(value), value: value, mode: mode}
 	e.timer.owner = e
+	return e
+}
+
+func (t *Table) newEntry(k *key, value string, mode wire.Mode) *entry {
+	e := makeEntry(value, mode)
 	t.addEntry(k, e)
 	return e
 }

@@ -85,9 +85,10 @@ type Waiter struct {
 	lastSentBeforeState Time
 	lastSentBeforeJoin  Time // likewise, from when it joined
 
-	key        *key   // while it waits or holds
-	entry      *entry // from when it is first a candidate
-	prev, next *Waiter
+	key         *key   // while it waits or holds
+	entry       *entry // from when it is first a candidate
+	unusedEntry *entry // until then. Init makes it, since that runs outside the driver's mutex
+	prev, next  *Waiter
 	// timer is for its deadline while it waits, and its slow threshold while it holds. While
 	// it is Releasing the timer is set only if it waits for more than one request.
 	timer timer
@@ -129,6 +130,9 @@ func NewWaiter(call Call) *Waiter {
 // Init is NewWaiter for a zero Waiter that is part of another struct.
 func (w *Waiter) Init(call Call) {
 	w.call, w.attempts, w.timer.owner = call, call.Attempts, w
+	if call.Resume == nil {
+		w.unusedEntry = makeEntry(call.Value, call.Options.Mode)
+	}
 }
 
 // Call returns what the waiter was made with. Only Begin changes it.
