@@ -12,6 +12,7 @@ type key struct {
 	holders  list // one exclusive holder or the participants in its hold, or any number of one other mode
 	queue    waitQueue
 	runs     map[string]*runQueue // by the digest of their hold token
+	lender   *entry               // the latest first holder here to give its hold a hold token. It may have gone
 	poller   poller
 	overload overload
 	shard    *shard // nil unless a caller has an outage limit

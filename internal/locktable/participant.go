@@ -22,6 +22,7 @@ type participant struct {
 	// storedValue is the lock's value, which ends in the digest. It is "" until the store has confirmed it.
 	storedValue string
 	fault       error // of its last try to resume
+	mayBeEarly  bool  // that try left before the store had confirmed the hold (resume.go)
 
 	parkings     int  // how many it has asked for, which numbers the last
 	parkUntil    Time // the end of the last, or 0 once the store has confirmed it
@@ -50,7 +51,7 @@ func (t *Table) lend(w *Waiter, digest string, park time.Duration) {
 	e := w.entry
 	if e.participant == nil {
 		e.participant = &participant{digest: digest, id: wire.FirstParticipant}
-		w.hold.Value = wire.HoldValue(e.value, digest)
+		w.hold.Value, w.key.lender = wire.HoldValue(e.value, digest), e
 	}
 	if pt := e.participant; park > 0 {
 		pt.parkings++
@@ -61,6 +62,15 @@ func (t *Table) lend(w *Waiter, digest string, park time.Duration) {
 // Lent reports whether the store has confirmed that the waiter's hold has a hold token.
 func (w *Waiter) Lent() bool {
 	return w.entry != nil && w.entry.participant != nil && w.entry.participant.storedValue != ""
+}
+
+// unconfirmedLender returns the entry in this process whose next request may create the hold with this digest, or nil.
+func (k *key) unconfirmedLender(digest string) *entry {
+	e := k.lender
+	if e == nil || e.state == gone || e.participant.digest != digest || e.participant.storedValue != "" {
+		return nil
+	}
+	return e
 }
 
 // attachParticipant makes p a request of the entry's participant, if it has one.

@@ -2,6 +2,7 @@ package locktable
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/weblock/weblock/internal/wire"
 )
@@ -11,7 +12,10 @@ import (
 // sends resume requests until the store has answered one, or the wait is over. A run does
 // the same, but may be told to wait (run.go).
 
-var errOvertaken = errors.New("the lock changed hands while the reply was on its way")
+var (
+	errOvertaken       = errors.New("the lock changed hands while the reply was on its way")
+	errHoldUnconfirmed = errors.New("this process has yet to get the hold token's parking to Redis")
+)
 
 func (t *Table) startResume(w *Waiter) {
 	ref := w.call.Resume
@@ -36,6 +40,7 @@ func (t *Table) sendResume(e *entry) {
 	p.request.Mode, p.request.TTL, p.request.Priority = wire.Exclusive, w.options().TTL, wire.Normal
 	t.attachParticipant(p, e)
 	p.request.Participant.Value, p.request.Participant.Fence = w.call.Value, w.call.Resume.Fence
+	e.participant.mayBeEarly = e.key.unconfirmedLender(e.participant.digest) != nil
 	if w.run != nil {
 		t.makeRunRequest(w, p)
 	}
@@ -46,6 +51,9 @@ func (t *Table) resumeEnded(p *pendingRequest, o *wire.Outcome) {
 	e, w := p.entry, p.waiter
 	if w.state != Resuming {
 		return // it has left. Its clean-up makes the store remember that, so a late request cannot bring it back
+	}
+	if foundNoHold := o.Fault == wire.NoFault && !o.Held && !o.Busy; foundNoHold && e.participant.mayBeEarly {
+		t.resumeCameEarly(e, o)
 	}
 	if w.run != nil && t.runRequestEnded(p, o) {
 		return
@@ -83,6 +91,25 @@ func (t *Table) resumeEnded(p *pendingRequest, o *wire.Outcome) {
 		}
 		t.admit(w, o.Holder)
 		w.key.poller.holdState = sighting{o.HoldState, t.now}
+	}
+}
+
+// resumeCameEarly turns the outcome into a transient fault, since the hold may not have begun rather than ended:
+//
+//  1. The first holder parks the lock, and the request that would create the hold fails.
+//  2. Its caller resumes the hold, to undo the parking. The store has no such hold.
+//  3. The first holder's request is repeated, and parks the lock for a caller that was told that the hold had ended.
+//
+// The store answers again, so that request is repeated now, and the next try to resume finds what came of it.
+func (t *Table) resumeCameEarly(e *entry, o *wire.Outcome) {
+	o.Fault, o.Err = wire.Transient, errHoldUnconfirmed
+	switch lender := e.key.unconfirmedLender(e.participant.digest); {
+	case lender == nil:
+	case lender.awaitsRetry():
+		t.queueCleanup(lender)
+	case lender.state == owned && !slices.Contains(t.rechecks.unsent, lender.waiter): // a caller that re-entered its lock has parked it
+		t.rechecks.unsent = append(t.rechecks.unsent, lender.waiter)
+		t.sendRechecks()
 	}
 }
 

@@ -21,5 +21,6 @@ var runBugs = []bug{
 	inTable("a run begins beside its victim", "resume", "t.endEarlierParticipants(w, o)", "_ = w", api("TestARunTakesOverFromThoseItWaitedForAndKeepsTheHold")),
 	inTable("a run's success ends the parking that it made", "participant", " && !keepParking && !passedOn", " && !keepParking",
 		api("TestHowARunEndsDecidesWhatBecomesOfTheHold")),
+	inTable("a hold that is yet to be stored is called ended", "resume", "foundNoHold && e.participant.mayBeEarly", "foundNoHold && false", api("TestAFailedParkCanBeUndone")),
 	inDriver("a run that fails finishes its hold", "runwithtoken", "keepParking = !succeeded", "keepParking = false", api("TestHowARunEndsDecidesWhatBecomesOfTheHold")),
 }

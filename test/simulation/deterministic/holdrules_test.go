@@ -71,6 +71,12 @@ func (w *world) watchParking(c *caller) {
 	c.hold.parkedUntil = max(c.hold.parkedUntil, c.ended+c.parks*99/100-2*ms)
 }
 
+// cameBeforeOwnHold reports whether c presented a hold token that its own locker had made, and had yet
+// to get to the store. Package weblocker gives out such a hold token only after a fault.
+func (c *caller) cameBeforeOwnHold() bool {
+	return c.resumed && c.l == c.hold.lockers[0] && !c.hold.wasStoredBefore(c.joined)
+}
+
 // holdMayHaveEnded reports whether c could rightly be told that the hold which it tried to resume is over.
 func (w *world) holdMayHaveEnded(c *caller) bool {
 	h := c.hold
