@@ -1,6 +1,7 @@
 package locktable
 
 import (
+	"errors"
 	"strconv"
 	"time"
 
@@ -15,6 +16,8 @@ import (
 // Lend makes a holder the first participant without sending anything. The new hold and any
 // parking travel with each of the participant's requests until one has been confirmed. So it
 // does not matter which of them the store sees first, or how often.
+
+var errFinishTooLate = errors.New("the finish came too late: the run's lease had ended in Redis, and another run had begun or the hold had ended")
 
 // A participant is the part of an entry that matters once its hold has a hold token.
 type participant struct {
@@ -127,7 +130,8 @@ func (t *Table) prepareToLeaveHold(w *Waiter, keepParking bool) {
 // while a cluster slot migrates. The clean-up then repeats it, and the participant waits for
 // that for up to one command timeout.
 func (t *Table) finishParticipant(p *pendingRequest, o *wire.Outcome) {
-	parks := p.request.Participant.Parking != ""
+	parks, finishes := p.request.Participant.Parking != "", p.request.Participant.Finishes
+	onlyLeaves := !parks && !finishes
 	turnedDown := o.Fault == wire.Transient && o.Delivery == wire.Answered && !o.Held && !o.Resent
 	if o.Fault == wire.NoFault && p.entry.key != nil {
 		t.wakeRuns(p.entry.key) // they need not wait for the store's message
@@ -139,12 +143,14 @@ func (t *Table) finishParticipant(p *pendingRequest, o *wire.Outcome) {
 			t.timers.set(&w.timer, w.hold.Ended.Add(t.cfg.CommandTimeout))
 		case o.Fault != wire.NoFault:
 			t.finish(w, Unavailable, o.Err)
-		case o.Held, o.Resent && !parks: // an earlier copy may be why the hold was gone
+		case o.Held, o.Resent && onlyLeaves: // an earlier copy may be why the hold was gone
 			t.finish(w, OK, nil)
-		case o.Resent: // it is not known whether an earlier copy made the parking
+		case o.Resent: // it is not known whether an earlier copy made the parking, or finished the hold
 			t.finish(w, Unavailable, wire.ErrNoAnswer)
 		case parks: // however well the work went, there is no parking for the hold token
 			t.finish(w, NotHeld, nil)
+		case finishes && t.now >= w.hold.validUntil: // the work was protected, but the job may run again
+			t.finish(w, Unavailable, errFinishTooLate)
 		default:
 			t.finishNotHeld(w, NotHeld)
 		}

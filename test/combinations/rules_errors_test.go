@@ -228,6 +228,7 @@ func checkMethods(m *model, report reporter) {
 				// With one server dead, a holder that lacks another's vote cannot be confirmed.
 				lacksVote := m.death.at <= a.to && m.mayLoseEarly(a.hold, a.to)
 				isTrue = c.process.hadFault(a.from, a.to) || lacksVote || m.evicted(a.hold.lease, a.to) && m.has(onQuorum)
+				isTrue = isTrue || errors.Is(a.err, weblocker.ErrReleaseFailed) && m.mayFinishTooLate(a.hold.root, a)
 			}
 			if !isTrue {
 				report("%s of %v returned %v at %v, which is not what happened", a.name, a.hold, a.err, a.to)

@@ -27,6 +27,11 @@ func (m *model) finishes(held *hold) bool {
 	return held.isRun() && !m.keepsParking(held) && !m.passesOn(held)
 }
 
+// mayFinishTooLate reports whether an action may have sent a run's finish, and had its reply only after the lease.
+func (m *model) mayFinishTooLate(run *hold, a action) bool {
+	return m.finishes(run) && a.hold.leftAtLetGo <= a.to-a.from
+}
+
 // mayBeFinished reports whether a run may have finished the hold by then.
 func (m *model) mayBeFinished(lease string, by time.Duration) bool {
 	return slices.ContainsFunc(m.holds, func(run *hold) bool { return run.lease == lease && m.finishes(run) && run.letGo <= by })

@@ -22,5 +22,7 @@ var runBugs = []bug{
 	inTable("a run's success ends the parking that it made", "participant", " && !keepParking && !passedOn", " && !keepParking",
 		api("TestHowARunEndsDecidesWhatBecomesOfTheHold")),
 	inTable("a hold that is yet to be stored is called ended", "resume", "foundNoHold && e.participant.mayBeEarly", "foundNoHold && false", api("TestAFailedParkCanBeUndone")),
+	inTable("a finish that was refused is called a success", "participant", "case finishes && t.now >= w.hold.validUntil:", "case false:",
+		api("TestReleaseInARunSaysWhetherRedisHasTheFinish")),
 	inDriver("a run that fails finishes its hold", "runwithtoken", "keepParking = !succeeded", "keepParking = false", api("TestHowARunEndsDecidesWhatBecomesOfTheHold")),
 }
