@@ -34,6 +34,12 @@ func (sc *scene) finishRun(letter string) draft {
 	return sc.participant(wire.Release, letter, wire.Participant{Finishes: true})
 }
 
+// resumeAndPark is a heartbeat that parks the lock for an hour.
+func (sc *scene) resumeAndPark(letter string) {
+	sc.participant(wire.Resume, letter, wire.Participant{}).gives("10s left")
+	sc.participant(wire.Release, letter, wire.Participant{EndsParkings: true, Parking: "0" + letter + ".1/1", Park: time.Hour}).gives("held")
+}
+
 // runRules are about requests that are late or repeated, which the API's tests cannot place exactly.
 var runRules = map[string]func(*scene){
 	"a repeated request starts one run": func(sc *scene) {
@@ -61,6 +67,41 @@ var runRules = map[string]func(*scene){
 		sc.wait(11 * time.Second)
 		sc.finishRun("b").gives("held")
 		sc.has(";")
+	},
+	"a late finish counts though a borrower has parked since": func(sc *scene) {
+		sc.parkForAMinute()
+		sc.startRun("b").gives("10s left")
+		sc.wait(11 * time.Second)
+		sc.resumeAndPark("c")
+		sc.finishRun("b").gives("held")
+		sc.has(";")
+	},
+	"a late finish counts for a run that found no parking": func(sc *scene) {
+		sc.acquire("ax/w").gives("ax wins 10s")
+		sc.firstHolder(wire.Extend, "ax", wire.Participant{}).gives("10.001s left")
+		lender := &wire.Victims{IDs: []string{wire.FirstParticipant}}
+		sc.startRun("b").with(func(r *wire.Request) { r.Victims = lender }).gives("10s left, revoked to a")
+		sc.resumeAndPark("c")
+		sc.wait(11 * time.Second)
+		sc.finishRun("b").gives("held")
+		sc.has(";")
+	},
+	"a revoked run cannot finish": func(sc *scene) {
+		sc.parkForAMinute()
+		sc.startRun("b").gives("10s left")
+		run := &wire.Victims{IDs: []string{"0b.1"}, KeepParkings: true}
+		sc.request(wire.Evict, "ax").with(func(r *wire.Request) { r.Victims = run }).gives("held, revoked to b")
+		sc.finishRun("b").gives("")
+		sc.has("ax 1m0s;")
+	},
+	"a late finish spares the parking of a retry that failed": func(sc *scene) {
+		sc.parkForAMinute()
+		sc.startRun("b").gives("10s left")
+		sc.wait(11 * time.Second)
+		sc.startRun("c").gives("10s left")
+		sc.participant(wire.Release, "c", wire.Participant{}).gives("held")
+		sc.finishRun("b").gives("")
+		sc.has("ax 59s;")
 	},
 	"a late finish spares the next stage": func(sc *scene) {
 		sc.parkForAMinute()

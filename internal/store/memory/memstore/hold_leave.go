@@ -140,13 +140,11 @@ func (s *step) leaveInTime(own int) {
 }
 
 // leaveLate serves a participant whose lease has ended. A run that succeeded within its lease still
-// finishes the hold if only its request was late. But if its parking has gone, another run may have
-// begun, and the hold is that one's.
+// finishes the hold if only its request was late.
 func (s *step) leaveLate(own int) {
 	rec := &s.record
 	rec.entries[own].kind = leftLate
-	ownParking := rec.find(rec.entries[own].parkingID())
-	if s.request.Participant.Finishes && ownParking >= 0 && rec.entries[ownParking].live(s.now) {
+	if s.request.Participant.Finishes && rec.entries[own].mayFinishLate() {
 		rec.entries[own].kind = leftInTime
 		rec.finish()
 	}

@@ -15,6 +15,12 @@ import (
 // parkingID names a run's own parking. The parkings that a participant asks for count from 1.
 func (e entry) parkingID() string { return e.id + "/0" }
 
+// A run whose lease has run out may still finish the hold, unless it was revoked or another run
+// has begun. The time at which it began, which nobody reads once it is no longer at work, is 0 in those cases.
+func (e *entry) forbidLateFinish() { e.began = 0 }
+
+func (e entry) mayFinishLate() bool { return e.attempt > 0 && e.began != 0 }
+
 func (s *step) runAtWork() (entry, bool) {
 	for _, e := range s.record.entries {
 		if e.attempt > 0 && e.atWork(s.now) {
@@ -72,9 +78,12 @@ func (s *step) makeWayForRun() bool {
 // Nobody else has been given one since the first holder, so the queue's need not be read.
 func (s *step) beginRun(run *entry) {
 	rec := &s.record
-	for _, e := range rec.entries {
+	for i, e := range rec.entries {
 		if e.kind == parking {
 			run.parkingLeft = max(run.parkingLeft, e.ends-s.now)
+		}
+		if e.attempt > 0 {
+			rec.entries[i].forbidLateFinish()
 		}
 	}
 	rec.endParkings(len(rec.entries))
@@ -96,8 +105,10 @@ func (s *step) countVictims(atWork []entry) (count int) {
 // revokeLeases ends the participants' leases as if they had run out, and tells their lockers.
 func (s *step) revokeLeases(atWork []entry) {
 	for _, e := range atWork {
-		s.record.entries[s.record.find(e.id)].ends = s.now
+		stored := &s.record.entries[s.record.find(e.id)]
+		stored.ends = s.now
 		if e.attempt > 0 {
+			stored.forbidLateFinish()
 			s.record.restartParking(e, s.now)
 		}
 		channel, value := wire.Channel(s.from.Prefix, lockerOf(e.id)), e.id

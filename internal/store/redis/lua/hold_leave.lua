@@ -89,8 +89,7 @@ local function leave_hold()
     own_entry = add_entry(LEFT_LATE, participant.id, now)
   elseif own_entry.kind == HOLDING then
     -- A run that succeeded within its lease still finishes the hold if only its request was late.
-    -- But if its parking has gone, another run may have begun, and the hold is that one's.
-    local still_finishes = participant.finishes and is_live((find_entry(parking_id_of(own_entry))))
+    local still_finishes = participant.finishes and may_finish_late(own_entry)
     own_entry.kind = still_finishes and LEFT_IN_TIME or LEFT_LATE
     if still_finishes then finish_hold() end
   end

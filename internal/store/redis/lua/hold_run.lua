@@ -49,11 +49,22 @@ local function put_back_run_parking()
   if run then restart_parking(run, run.ends_at) end
 end
 
+-- A run whose lease has run out may still finish the hold, unless it was revoked or another run
+-- has begun. Its began_at, which nobody reads once it is no longer at work, is 0 in those cases.
+local function forbid_late_finish(run)
+  run.began_at = 0
+end
+
+local function may_finish_late(entry)
+  return entry.attempt > 0 and entry.began_at ~= 0
+end
+
 -- begin_run gives a new entry the hold's parkings, and a fencing token if the hold has them.
 -- Nobody else has been given one since the first holder, so the queue's need not be read.
 local function begin_run(run)
   for _, entry in ipairs(entries) do
     if entry.kind == PARKING then run.parking_left = math.max(run.parking_left, entry.ends_at - now) end
+    if entry.attempt > 0 and entry ~= run then forbid_late_finish(entry) end
   end
   end_parkings(#entries)
   if participant.fence > 0 then hold_fence = math.max(hold_fence + 1, participant.fence + 1, now_us) end
@@ -72,7 +83,10 @@ end
 local function revoke_leases(at_work)
   for _, entry in ipairs(at_work) do
     entry.ends_at = now
-    if entry.attempt > 0 then restart_parking(entry, now) end
+    if entry.attempt > 0 then
+      restart_parking(entry, now)
+      forbid_late_finish(entry)
+    end
     -- For the first holder, 'evicted' would also end its locker's later participants, such as
     -- the run that is taking over. But weblock's release 2 knows no other message.
     local kind = entry.began_at and 'revoked' or 'evicted'
