@@ -37,7 +37,7 @@ type hold struct {
 	ended       error              // ErrReleased or ErrLockLost, once it has
 	dependents  map[*Lock]struct{} // locks to cancel on a loss, besides the root
 	token       holdToken          // once the hold has one; a resumed hold has it from the start
-	keepParking bool               // the root was let go with Park(0), or is a run that failed
+	keepParking bool               // the root was let go with Park(0), or is a run that failed or had Park(0) called inside it
 
 	// renewalMu guards renewers, and keeps their changes in order on the way to the table.
 	renewalMu sync.Mutex

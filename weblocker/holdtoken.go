@@ -82,8 +82,9 @@ func (k *Lock) park(ctx context.Context, ttl time.Duration) (string, error) {
 	valid := h.validity() > 0
 	h.mu.Lock()
 	last := k.reentered == nil && k.users == 1
-	if k.reentered == nil {
-		h.keepParking = ttl == 0
+	// A caller that has re-entered a run's lock is part of the run, and so can fail it.
+	if decidesRelease := k.reentered == nil || h.request.isRun; decidesRelease && ttl == 0 {
+		h.keepParking = true
 	}
 	if last && valid && h.ended == nil {
 		h.ended = ErrReleased // so that nobody re-enters, and puts the release off

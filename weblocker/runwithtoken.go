@@ -17,7 +17,8 @@ import (
 // end, nobody can resume or park it any more, and the key passes on when the last borrower has left.
 // If fn fails or panics, its lease ends, or its process dies, the hold stays parked for the time
 // that its parking had left when the run began. If fn calls [Lock.Park], that parking stands whatever
-// fn returns, which passes the lock to the job's next stage. fn finds its lock with [FromContext].
+// fn returns, which passes the lock to the job's next stage. A Park with a ttl of 0 ends the run as a
+// failure would. fn finds its lock with [FromContext].
 //
 // A call that has re-entered the run's lock is part of the run, which ends when the last of them has
 // returned. If Redis never gets the release, the hold stays parked, so a job may still run twice in turn.
@@ -49,7 +50,7 @@ func (l *WebLocker) RunWithToken(ctx context.Context, namespace, id, token strin
 func (k *Lock) endRun(succeeded bool) error {
 	k.letGo(func() error {
 		k.hold.mu.Lock()
-		k.hold.keepParking = !succeeded
+		k.hold.keepParking = k.hold.keepParking || !succeeded
 		k.hold.mu.Unlock()
 		return k.leave()
 	})

@@ -155,9 +155,9 @@ func TestHowARunEndsDecidesWhatBecomesOfTheHold(t *testing.T) {
 			return errors.Join(err, result)
 		}
 	}
-	parkInside := func(result error) func(context.Context, *process) error {
+	parkInside := func(ttl time.Duration, result error) func(context.Context, *process) error {
 		return func(ctx context.Context, p *process) error {
-			return p.RunWithLock(ctx, ns, id, func(ctx context.Context) error { return parkAnd(10*time.Minute, result)(ctx, p) }, wl.WithReentry(wl.ReentryJoin))
+			return p.RunWithLock(ctx, ns, id, func(ctx context.Context) error { return parkAnd(ttl, result)(ctx, p) }, wl.WithReentry(wl.ReentryJoin))
 		}
 	}
 	rows := []struct {
@@ -174,8 +174,12 @@ func TestHowARunEndsDecidesWhatBecomesOfTheHold(t *testing.T) {
 		{"Park and success", parkAnd(10*time.Minute, nil), nil, 10 * time.Minute},
 		{"Park and failure", parkAnd(10*time.Minute, errJob), errJob, 10 * time.Minute},
 		{"Park(0) and success", parkAnd(0, nil), nil, time.Hour},
-		{"re-entered Park and success", parkInside(nil), nil, 10 * time.Minute},
-		{"re-entered Park and failure", parkInside(errJob), errJob, 10 * time.Minute},
+		{"re-entered Park and success", parkInside(10*time.Minute, nil), nil, 10 * time.Minute},
+		{"re-entered Park and failure", parkInside(10*time.Minute, errJob), errJob, 10 * time.Minute},
+		{"re-entered Park(0) and success", parkInside(0, nil), nil, time.Hour},
+		{"re-entered Park(0) and Release", func(ctx context.Context, p *process) error {
+			return errors.Join(parkInside(0, nil)(ctx, p), own(ctx).Release(ctx))
+		}, nil, time.Hour},
 	}
 	everywhere(t, func(w *world, start func() *process) {
 		web, worker := start(), start()

@@ -222,7 +222,10 @@ func (w *world) park(_ context.Context, c *call) {
 	if held.supportsTokens() {
 		w.locked(func() {
 			w.letGo(held)
-			held.keptParking = c.parkFor == 0
+			if c.parkFor == 0 {
+				held.keptParking = true
+				held.root.keptParking = held.root.keptParking || held.root.isRun()
+			}
 		})
 	}
 	var token string

@@ -157,7 +157,7 @@ type hold struct {
 
 	letGo       time.Duration // when the work released it, parked it or returned
 	leftAtLetGo time.Duration // its validity then
-	keptParking bool          // it was let go with Park(0)
+	keptParking bool          // it was let go with Park(0), or is a run that a re-entered Park(0) has failed
 }
 
 func (h *hold) String() string { return fmt.Sprintf("%v on %s", h.call, h.key.ID) }

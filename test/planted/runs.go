@@ -25,5 +25,6 @@ var runBugs = []bug{
 	inTable("a hold that is yet to be stored is called ended", "resume", "foundNoHold && e.participant.mayBeEarly", "foundNoHold && false", api("TestAFailedParkCanBeUndone")),
 	inTable("a finish that was refused is called a success", "participant", "case finishes && t.now >= w.hold.validUntil:", "case false:",
 		api("TestReleaseInARunSaysWhetherRedisHasTheFinish")),
-	inDriver("a run that fails finishes its hold", "runwithtoken", "keepParking = !succeeded", "keepParking = false", api("TestHowARunEndsDecidesWhatBecomesOfTheHold")),
+	inDriver("a run that fails finishes its hold", "runwithtoken", " || !succeeded", "", api("TestHowARunEndsDecidesWhatBecomesOfTheHold")),
+	inDriver("a run ignores a re-entered Park(0)", "holdtoken", " || h.request.isRun", "", api("TestHowARunEndsDecidesWhatBecomesOfTheHold")),
 }
