@@ -14,6 +14,7 @@ func init() {
 	peek.At = func(locker any) peek.Locker { return (*peeked)(locker.(*WebLocker)) }
 	peek.OnLoss = func(lock any, lost func(cause error)) { lock.(*Lock).setOnLoss(lost) }
 	peek.WaitsFor = func(info any) any { return info.(LockInfo).waitsFor }
+	peek.OnlyOn = func(holder any, host string) bool { return holder.(Holder).onlyOn(host) }
 	peek.ReleaseAsSeen = func(ctx context.Context, locker any, namespace, id string, holder any) (bool, error) {
 		h := holder.(Holder)
 		return locker.(*WebLocker).core.operator.evict(ctx, Key{namespace, id}, h.Value, h.victims())

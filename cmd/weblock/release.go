@@ -89,7 +89,7 @@ func (a *app) matchesFlags(h weblocker.Holder) bool {
 	// A value from before the hold had a hold token names the first holder, not a worker that has resumed it.
 	namesFirstHolder := a.value == wire.WithoutHold(h.Value) && stillHolds(participants.First, h)
 	valueMatches := !a.given("value") || a.value == h.Value || namesFirstHolder
-	hostMatches := !a.given("host") || participants.OnlyOn(h, a.host)
+	hostMatches := !a.given("host") || peek.OnlyOn(h, a.host)
 	return valueMatches && hostMatches
 }
 
@@ -105,7 +105,7 @@ func (a *app) explainSpared(lock weblocker.LockInfo) {
 		tookIt := h.TakenBy != nil && onHost(*h.TakenBy)
 		hadPart := tookIt || onHost(h.Caller) || slices.ContainsFunc(h.Others, onHost)
 		switch {
-		case !a.given("host") || !hadPart || participants.OnlyOn(h, a.host):
+		case !a.given("host") || !hadPart || peek.OnlyOn(h, a.host):
 		case h.Parked:
 			a.log.Info("sparing " + keyText(lock.Key) + ": it is parked, and any host may resume it")
 		default:

@@ -13,7 +13,6 @@ package participants
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/weblock/weblock/internal/wire"
 	"github.com/weblock/weblock/weblocker"
@@ -61,10 +60,3 @@ func SameCaller(a, b weblocker.Caller) bool {
 
 // SameHold reports whether two values are one hold's, before or after it got a hold token.
 func SameHold(a, b string) bool { return wire.WithoutHold(a) == wire.WithoutHold(b) }
-
-// OnlyOn reports whether a process on this host holds the lock, and no other host is at work
-// in it. It is the rule of [weblocker.WebLocker.ForceReleaseHost].
-func OnlyOn(h weblocker.Holder, host string) bool {
-	elsewhere := func(c weblocker.Caller) bool { return c.Host != host }
-	return !h.Parked && h.Host == host && !slices.ContainsFunc(h.Others, elsewhere)
-}

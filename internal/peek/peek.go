@@ -42,6 +42,10 @@ var WaitsFor func(info any) any
 // had run out. It is for package weblockertest. Package weblocker sets it too.
 var Expire func(ctx context.Context, locker, info any) error
 
+// OnlyOn reports whether ForceReleaseHost would release a weblocker.Holder for this host.
+// Package weblocker sets it too.
+var OnlyOn func(holder any, host string) bool
+
 // ReleaseAsSeen has a *weblocker.WebLocker evict a weblocker.Holder, unless it has since been parked
 // or others have joined it. It is the second half of ForceReleaseHost, for the command, which
 // asks its user first. Package weblocker sets it too.

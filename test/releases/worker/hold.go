@@ -67,17 +67,24 @@ func (w *Worker) acquireSeveral(ids []string, opts []weblocker.LockOption) (hold
 	for _, id := range ids {
 		keys = append(keys, weblocker.Key{Namespace: Namespace, ID: id})
 	}
+	return w.stayInside(ids[0], func(work func(context.Context) error) error {
+		return w.locker.RunWithLocks(context.Background(), keys, work, opts...)
+	})
+}
+
+// stayInside starts a call that runs work under the lock of id, and keeps it in that work until the hold is released.
+func (w *Worker) stayInside(id string, call func(work func(context.Context) error) error) (hold, error) {
 	entered, leave, result := make(chan *weblocker.Lock), make(chan struct{}), make(chan error)
 	go func() {
-		result <- w.locker.RunWithLocks(context.Background(), keys, func(ctx context.Context) error {
-			lock, ok := w.locker.Held(ctx, Namespace, ids[0])
+		result <- call(func(ctx context.Context) error {
+			lock, ok := w.locker.Held(ctx, Namespace, id)
 			if !ok {
 				return weblocker.ErrLockLost
 			}
 			entered <- lock
 			<-leave
 			return nil
-		}, opts...)
+		})
 	}()
 	select {
 	case lock := <-entered:

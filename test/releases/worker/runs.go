@@ -2,11 +2,7 @@
 
 package worker
 
-import (
-	"context"
-
-	"github.com/weblock/weblock/weblocker"
-)
+import "context"
 
 // Run keeps a RunWithToken inside its work until the hold is released, which is the run's success.
 func (w *Worker) Run(r Resumption, reply *Reply) error {
@@ -14,24 +10,9 @@ func (w *Worker) Run(r Resumption, reply *Reply) error {
 	if err != nil {
 		return err
 	}
-	entered, leave, result := make(chan *weblocker.Lock), make(chan struct{}), make(chan error)
-	go func() {
-		result <- w.locker.RunWithToken(context.Background(), Namespace, r.ID, r.Token, func(ctx context.Context) error {
-			lock, ok := weblocker.FromContext(ctx)
-			if !ok {
-				return weblocker.ErrLockLost
-			}
-			entered <- lock
-			<-leave
-			return nil
-		}, opts...)
-	}()
-	select {
-	case lock := <-entered:
-		*reply = w.keep(hold{lock, func() error { close(leave); return <-result }}, nil)
-	case err := <-result:
-		*reply = w.keep(hold{}, err)
-	}
+	*reply = w.keep(w.stayInside(r.ID, func(work func(context.Context) error) error {
+		return w.locker.RunWithToken(context.Background(), Namespace, r.ID, r.Token, work, opts...)
+	}))
 	return nil
 }
 
