@@ -3,9 +3,11 @@ package admin
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/weblock/weblock/internal/testkit/faultlink"
 	"github.com/weblock/weblock/internal/testkit/redistest"
 	"github.com/weblock/weblock/weblocker"
 )
@@ -109,4 +111,24 @@ func TestReleaseSparesAWorkerThatWasNotShown(t *testing.T) {
 	}
 	equal(t, "the worker that was shown", serve(f.page, shown()).Code, http.StatusOK)
 	awaitLoss(t, worker)
+}
+
+func TestReleaseGoesByWhoIsAtWorkWhenItArrives(t *testing.T) {
+	t.Parallel()
+	link, client := linked(t)
+	page := newTestHandler(newLocker(t, client, "here", weblocker.WithCommandTimeout(time.Minute)), anyone)
+	web, worker := newLocker(t, client, "web"), newLocker(t, client, "worker")
+	release := func(meanwhile func()) int {
+		page.listings.invalidate()
+		confirm := releaseRequest(read(t, page, "").Locks[0].Holders[0].Token)
+		link.Once(func(args []string) bool { return slices.Contains(args, "evict") }, faultlink.Fault{Before: meanwhile})
+		return serve(page, confirm).Code
+	}
+
+	lock := hold(t, web, "1")
+	equal(t, "a holder passes the lock on", release(func() { lock = resume(t, worker, park(t, lock)) }), http.StatusConflict)
+	token := park(t, lock)
+	equal(t, "a parking is resumed", release(func() { lock = resume(t, worker, token) }), http.StatusConflict)
+	equal(t, "a worker parks", release(func() { park(t, lock) }), http.StatusOK)
+	hold(t, web, "1", weblocker.WithNoWait())
 }

@@ -9,6 +9,7 @@ import (
 	"mime"
 	"net/http"
 
+	"github.com/weblock/weblock/internal/peek"
 	"github.com/weblock/weblock/weblocker"
 )
 
@@ -105,7 +106,7 @@ func (h *handler) release(ctx context.Context, ref holderRef) (eviction, error) 
 		default:
 			return eviction{}, fmt.Errorf("%w; it is now held by %v", errPassedOn, holder.Caller)
 		}
-		released, err := h.locker.ForceReleaseValue(ctx, ref.key.Namespace, ref.key.ID, holder.Value)
+		released, err := peek.ReleaseAsSeenOrParked(ctx, h.locker, ref.key.Namespace, ref.key.ID, holder)
 		switch {
 		case err != nil:
 			return eviction{}, fmt.Errorf("%w: %w", errUncertain, err)

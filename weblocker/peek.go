@@ -19,6 +19,14 @@ func init() {
 		h := holder.(Holder)
 		return locker.(*WebLocker).core.operator.evict(ctx, Key{namespace, id}, h.Value, h.victims())
 	}
+	peek.ReleaseAsSeenOrParked = func(ctx context.Context, locker any, namespace, id string, holder any) (bool, error) {
+		h := holder.(Holder)
+		only := h.victims()
+		if only != nil {
+			only.OrParked = true
+		}
+		return locker.(*WebLocker).core.operator.evict(ctx, Key{namespace, id}, h.Value, only)
+	}
 	peek.Expire = func(ctx context.Context, locker, info any) error {
 		return locker.(*WebLocker).core.operator.expire(ctx, info.(LockInfo))
 	}

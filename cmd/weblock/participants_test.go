@@ -1,9 +1,11 @@
 package main
 
 import (
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/weblock/weblock/internal/testkit/faultlink"
 	"github.com/weblock/weblock/internal/testkit/redistest"
 	"github.com/weblock/weblock/weblocker"
 )
@@ -66,5 +68,28 @@ func TestReleaseByAValueFromBeforeTheParking(t *testing.T) {
 	c.run(exitFailure, "release", "doc", "1", "--yes", "--value", value).says("another holder: worker-1")
 	worker.park(job)
 	c.run(0, "release", "doc", "1", "--yes", "--value", value).says("held by a parking")
+	c.wantFree("doc", "1")
+}
+
+func TestReleaseGoesByWhoIsAtWorkWhenItArrives(t *testing.T) {
+	c, server := onServer(t)
+	link, err := faultlink.Proxy(server.Addr)
+	redistest.Must(t, err)
+	t.Cleanup(link.Close)
+	web, worker := newService(t, "web-1", server.Client()), newService(t, "worker-1", server.Client())
+	release := func(exit int, meanwhile func()) {
+		eviction := link.Once(func(args []string) bool { return slices.Contains(args, "evict") }, faultlink.Fault{Request: faultlink.Hold})
+		p := c.at("redis://"+link.Addr()).start("release", "doc", "1", "--yes", "--timeout=1m")
+		<-eviction.Caught
+		meanwhile()
+		eviction.Release()
+		p.exits(exit)
+	}
+
+	lock := web.hold("doc", "1")
+	release(exitFailure, func() { lock = worker.resume("1", web.park(lock)) })
+	token := worker.park(lock)
+	release(exitFailure, func() { lock = worker.resume("1", token) })
+	release(0, func() { worker.park(lock) })
 	c.wantFree("doc", "1")
 }

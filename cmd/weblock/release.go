@@ -175,12 +175,13 @@ func (a *app) evict(ctx context.Context, b *backend, locks []weblocker.LockInfo,
 	return nil
 }
 
-// free evicts one holder. With --host, the store itself spares a hold that another worker has just joined.
+// free evicts one holder. The store itself spares a hold that another worker has just joined, and
+// with --host one that has just been parked.
 func (a *app) free(ctx context.Context, b *backend, key weblocker.Key, h weblocker.Holder) (bool, error) {
 	if a.given("host") {
 		return peek.ReleaseAsSeen(ctx, b.WebLocker, key.Namespace, key.ID, h)
 	}
-	return b.ForceReleaseValue(ctx, key.Namespace, key.ID, h.Value)
+	return peek.ReleaseAsSeenOrParked(ctx, b.WebLocker, key.Namespace, key.ID, h)
 }
 
 // recheck returns a holder that was shown as it is now, and whether it may still be freed. Its

@@ -50,3 +50,7 @@ var OnlyOn func(holder any, host string) bool
 // or others have joined it. It is the second half of ForceReleaseHost, for the command, which
 // asks its user first. Package weblocker sets it too.
 var ReleaseAsSeen func(ctx context.Context, locker any, namespace, id string, holder any) (bool, error)
+
+// ReleaseAsSeenOrParked is ReleaseAsSeen, but also ends the hold if it is parked. It is for an
+// operator who has chosen one lock, and not a host. Package weblocker sets it too.
+var ReleaseAsSeenOrParked func(ctx context.Context, locker any, namespace, id string, holder any) (bool, error)

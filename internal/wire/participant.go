@@ -74,6 +74,8 @@ type Victims struct {
 	IDs []string
 	// KeepParkings has an Evict end only the leases, as if they had run out.
 	KeepParkings bool
+	// OrParked has an Evict go ahead also if nobody is at work, unless only the minimum hold is left.
+	OrParked bool
 }
 
 // A HoldState is what keeps the key of a hold with a hold token taken.

@@ -132,7 +132,7 @@ func (h *history) send(key string, a *actor) {
 		r.Verb, r.Value = wire.Evict, subject
 		if h.tokens && h.chance(75) {
 			r.Victims = h.victims(key)
-			r.Victims.KeepParkings = h.chance(50)
+			r.Victims.KeepParkings, r.Victims.OrParked = h.chance(50), h.chance(50)
 		}
 	case n < 86:
 		taker := h.caller(a)

@@ -55,14 +55,15 @@ func participantArg(r *wire.Request) string {
 		workedMs                = p.Worked.Milliseconds()
 		value                   = cmp.Or(wire.EscapeValue(p.Value), absent)
 		finishes, keepsParkings = bit[p.Finishes], bit[victims.KeepParkings]
+		orParked                = bit[victims.OrParked]
 		victimIDs               = absent
 	)
 	if r.Victims != nil {
 		victimIDs = strings.Join(victims.IDs, ",") + "," // so that an empty list is still a word
 	}
-	return fmt.Sprintf("%s %s %d %d %s %d %d %d %d %s %d %d %d %d %s",
+	return fmt.Sprintf("%s %s %d %d %s %d %d %d %d %s %d %d %d %d %d %s",
 		digest, id, createsHold, minHoldMs, parkingID, parkingTTLMs, endsParkings, ttlMs,
-		workedMs, value, p.Fence, p.Attempt, finishes, keepsParkings, victimIDs)
+		workedMs, value, p.Fence, p.Attempt, finishes, keepsParkings, orParked, victimIDs)
 }
 
 func (e *exchange) encodeHoldJoin(c *batch.Call) {

@@ -68,7 +68,8 @@ func (s *step) evictParticipants() (onlyRevoked bool) {
 		atWork, _ = s.record.listAtWork(s.now)
 	}
 	onlyVictimsWork := len(atWork) > 0 && s.countVictims(atWork) == len(atWork)
-	sparesOthers := r.Victims != nil && !onlyVictimsWork
+	endsParking := r.Victims != nil && r.Victims.OrParked && len(atWork) == 0 && !s.onlyMinHold(s.now)
+	sparesOthers := r.Victims != nil && !onlyVictimsWork && !endsParking
 	sparesMinHold := r.Verb == wire.Takeover && s.onlyMinHold(s.now)
 	if sparesOthers || sparesMinHold {
 		r.Value = wire.NoValue // which nobody holds, so the step evicts nobody

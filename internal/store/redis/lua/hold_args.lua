@@ -9,6 +9,7 @@ local verb = ARGV[2]
 local participant = {}
 local victims        -- the ids of the participants that the request is meant for, as a set; or nil
 local keeps_parkings -- whether an eviction ends only the leases
+local or_parked      -- whether an eviction that has victims also ends a hold in which nobody is at work
 do
   local words = {}
   for word in string.gmatch(ARGV[#ARGV], '%S+') do words[#words + 1] = word end
@@ -33,6 +34,7 @@ do
   participant.attempt = next_number()       -- numbers its requests to start a run, from 1
   participant.finishes = next_flag()        -- it is a run whose work has succeeded
   keeps_parkings = next_flag()
+  or_parked = next_flag()
   local victim_ids = next_optional()
   if victim_ids then
     victims = {}

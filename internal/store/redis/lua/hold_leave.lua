@@ -39,7 +39,8 @@ local function evict_participants()
   load_record(digest)
   local at_work = list_at_work()
   local only_victims_work = #at_work > 0 and count_victims(at_work) == #at_work
-  local spares_others = victims and not only_victims_work
+  local ends_parking = or_parked and #at_work == 0 and not only_min_hold()
+  local spares_others = victims and not only_victims_work and not ends_parking
   local spares_min_hold = verb == 'takeover' and only_min_hold()
   if spares_others or spares_min_hold then
     subject = 'weblock:none' -- which nobody holds, so the step evicts nobody
