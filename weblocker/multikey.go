@@ -59,7 +59,7 @@ type multiKey struct {
 	reserved int     // how many reservations it has made
 }
 
-// sortKeys checks the keys, and sorts them by their names in Redis. It leaves the
+// sortKeys checks the keys and their options, and sorts them by their names in Redis. It leaves the
 // overall request with the first of them, or with the one at fault.
 func (mk *multiKey) sortKeys(keys []Key) error {
 	r := mk.overall
@@ -83,6 +83,13 @@ func (mk *multiKey) sortKeys(keys []Key) error {
 	r.key = mk.targets[0].Key
 	if r.options.takeover {
 		return invalidOption("a takeover cannot be all or none, so it is for one key only")
+	}
+	// A reservation does not go through request.check, so every key's options are checked here.
+	for _, t := range mk.targets {
+		if err := r.options.forNamespace(t.Namespace).invalid; err != nil {
+			r.key = t.Key
+			return err
+		}
 	}
 	return nil
 }
@@ -170,7 +177,7 @@ func (mk *multiKey) newRequest(t target, parent *locktable.MultiKeyCall) *reques
 func (mk *multiKey) reserveAfter(targets []target, parent *locktable.MultiKeyCall) (reservations []*reservation) {
 	overall := mk.overall
 	c, outer := overall.core, innermost(overall.ctx)
-	if c.options.backend == inMemory || overall.options.invalid != nil { // memory has no round trips to save
+	if c.options.backend == inMemory { // memory has no round trips to save
 		return nil
 	}
 	for i, t := range targets {

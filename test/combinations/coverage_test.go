@@ -48,24 +48,37 @@ func TestRefusedPairsAreRefused(t *testing.T) {
 	for _, r := range refusedPairs {
 		for _, other := range r.others {
 			t.Run(fmt.Sprint(r.one, " with ", other), func(t *testing.T) {
-				h := run(t, server, planOfOneCall(r.one, other), bug{})
-				c := h.calls[0]
-				err := errors.Join(append(h.failures, c.err)...)
-				for _, a := range c.actions {
-					err = errors.Join(err, a.err)
-				}
-				if !errors.Is(err, r.err) {
-					t.Errorf("got %v, want %v", err, r.err)
-				}
+				wantRefusal(t, run(t, server, planOfOneCall(r.one, other), bug{}), r.err)
+			})
+			if pair := (featureSet{featureNamed(r.one), featureNamed(other)}); !pair.admits(featureNamed(runWithLocks)) {
+				continue
+			}
+			// A later key is reserved, which is another way to a lock. The parent's key sorts last.
+			t.Run(fmt.Sprint(r.one, " with ", other, " on two keys"), func(t *testing.T) {
+				p := planOfOneCall(r.one, other, runWithLocks)
+				p.calls[0].keys = allKeys[:2]
+				wantRefusal(t, run(t, server, p, bug{}), r.err)
 			})
 		}
+	}
+}
+
+func wantRefusal(t *testing.T, h *history, want error) {
+	t.Helper()
+	c := h.calls[0]
+	err := errors.Join(append(h.failures, c.err)...)
+	for _, a := range c.actions {
+		err = errors.Join(err, a.err)
+	}
+	if !errors.Is(err, want) {
+		t.Errorf("got %v, want %v", err, want)
 	}
 }
 
 // planOfOneCall has the given features and no others, whether or not they go together.
 func planOfOneCall(names ...name) *plan {
 	p, d := newPlan(1, onRedis), newDice(1, 0)
-	c := &call{request: request{process: &process{name: "p0", closeAt: never}, keys: allKeys[:1], delay: firstCall}}
+	c := &call{request: request{process: &process{name: "p0", closeAt: never}, keys: slices.Clone(allKeys[:1]), delay: firstCall}}
 	for _, n := range names {
 		c.featureSet = append(c.featureSet, featureNamed(n))
 	}
