@@ -134,3 +134,90 @@ func TestBackgroundReleasesAreBounded(t *testing.T) {
 		w.true(<-remaining == "", "the release beyond the bound was not waited for")
 	})
 }
+
+func TestBackgroundReleaseRefusesNoCallerBehindAnotherWaiter(t *testing.T) {
+	exclusive, shared, limited := wl.WithLimit(1), wl.WithShared(), wl.WithLimit(2)
+	const replyDelay = 10 * time.Millisecond
+	for name, c := range map[string]struct {
+		holders []wl.LockOption
+		mode    wl.LockOption
+	}{
+		"limited":              {[]wl.LockOption{limited, limited}, limited},
+		"readers after writer": {[]wl.LockOption{exclusive}, shared},
+	} {
+		for _, waiterComes := range []string{"before the releases", "with the caller", "well before the caller"} {
+			t.Run(name+", the waiter comes "+waiterComes, func(t *testing.T) {
+				simulated(t, func(w *world) {
+					p := w.process(wl.WithBackgroundRelease())
+					var locks []*wl.Lock
+					for _, mode := range c.holders {
+						locks = append(locks, p.acquire(mode))
+					}
+					p.link.OnRequest(func(args []string) faultlink.Fault {
+						if stepRequest("release")(args) {
+							return faultlink.Fault{Request: faultlink.Hold, Wait: 100 * time.Millisecond}
+						}
+						return faultlink.Fault{Reply: faultlink.Hold, Wait: replyDelay}
+					})
+					var waiter *job
+					if waiterComes == "before the releases" {
+						waiter = p.start(c.mode)
+						time.Sleep(time.Second)
+					}
+					for _, lock := range locks {
+						w.ok(lock.Release(w.Context()))
+					}
+					if waiter == nil {
+						waiter = p.start(c.mode)
+					}
+					if waiterComes == "well before the caller" {
+						time.Sleep(2 * replyDelay)
+					}
+					w.ok(p.try(c.mode, wl.WithNoWait()))
+					waiter.passes()
+					w.emptied()
+				})
+			})
+		}
+	}
+}
+
+func TestCallerThatWaitedForABackgroundReleaseIsRefusedIfTheKeyIsStillTaken(t *testing.T) {
+	simulated(t, func(w *world) {
+		limited, p, other := wl.WithLimit(3), w.process(wl.WithBackgroundRelease()), w.process()
+		lock := p.acquire(limited)
+		other.hold(limited)
+		other.hold(limited)
+		other.queue(limited) // the released permit goes to this one
+		p.queue(limited)
+		p.delayReleases(100 * time.Millisecond)
+		w.ok(lock.Release(w.Context()))
+		start := time.Now()
+		w.refused(p.try(limited, wl.WithNoWait()), wl.ErrLocked)
+		w.took(start, 0, 100*time.Millisecond)
+	})
+}
+
+func TestHungBackgroundReleaseIsAnOutageToTheCallerBehindIt(t *testing.T) {
+	exclusive, shared, limited := wl.WithLimit(1), wl.WithShared(), wl.WithLimit(2)
+	for name, modes := range map[string][2]wl.LockOption{
+		"exclusive": {exclusive, exclusive}, "writer after reader": {shared, exclusive}, "limited": {limited, limited},
+	} {
+		for limit, opts := range map[string][]wl.LockOption{
+			"no wait":                     {wl.WithNoWait()},
+			"a short wait":                {wl.WithMaxAttempts(3), wl.WithMaxWait(time.Second)},
+			"a wait past the release end": {wl.WithMaxAttempts(3), wl.WithMaxWait(3 * time.Second)},
+		} {
+			t.Run(name+", "+limit, func(t *testing.T) {
+				simulated(t, func(w *world) {
+					p := w.process(wl.WithBackgroundRelease())
+					lock := p.acquire(modes[0])
+					p.link.Hang()
+					w.ok(lock.Release(w.Context()))
+					time.Sleep(time.Millisecond)
+					w.refused(p.try(append(opts, modes[1])...), wl.ErrUnavailable)
+				})
+			})
+		}
+	}
+}

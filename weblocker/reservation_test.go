@@ -3,9 +3,11 @@ package weblocker_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/weblock/weblock/internal/testkit/faultlink"
 	wl "github.com/weblock/weblock/weblocker"
 )
 
@@ -139,5 +141,49 @@ func TestNoKeyIsReservedBehindOneThatWasLatelyTaken(t *testing.T) {
 			}))
 			time.Sleep(time.Second)
 		}
+	})
+}
+
+func TestRefusedCallLeavesNothingThatRefusesTheNextCaller(t *testing.T) {
+	for name, c := range map[string]struct {
+		taken, free wl.Key
+		mode        wl.LockOption
+	}{
+		"a discarded reservation":  {early, last, wl.WithLimit(1)},
+		"a shared key rolled back": {last, early, wl.WithShared()},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulated(t, func(w *world) {
+				_, err := w.process().Acquire(w.Context(), ns, c.taken.ID)
+				w.ok(err)
+				p := w.process()
+				w.ok(p.RunWithLocks(w.Context(), numberedKeys("warm-up", 2), nothing)) // loads the scripts
+				p.delayReleases(100 * time.Millisecond)
+				w.refused(p.RunWithLocks(w.Context(), []wl.Key{early, last}, nothing, c.mode, wl.WithNoWait()), wl.ErrLocked)
+				time.Sleep(time.Millisecond)
+				w.ok(p.RunWithLock(w.Context(), ns, c.free.ID, nothing, wl.WithNoWait()))
+			})
+		})
+	}
+}
+
+// The first clean-up overtakes the reservation's attempt, so the key is freed only by a second one.
+func TestUnansweredReservationRefusesNoLaterCaller(t *testing.T) {
+	simulated(t, func(w *world) {
+		p := w.process()
+		w.ok(p.RunWithLocks(w.Context(), numberedKeys("warm-up", 2), nothing))
+		arrives := make(chan struct{})
+		attempt := p.link.Once(func(args []string) bool { return slices.Contains(args, lockKey) },
+			faultlink.Fault{Before: func() { <-arrives }, Reply: faultlink.Hold})
+		ctx, cancel := context.WithTimeout(w.Context(), 10*time.Millisecond)
+		defer cancel()
+		w.refused(p.RunWithLocks(ctx, []wl.Key{early, last}, nothing), context.DeadlineExceeded)
+		time.Sleep(time.Millisecond)
+		close(arrives)
+		await(w, attempt.Answered, "the grant")
+		next := p.start(wl.WithNoWait())
+		attempt.Release()
+		next.passes()
+		w.emptied()
 	})
 }

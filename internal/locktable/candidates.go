@@ -174,7 +174,7 @@ func (t *Table) queueRequestEnded(k *key, p *pendingRequest, o *wire.Outcome) {
 		if ticketMissing || ownerChanged {
 			t.pollNow(k)
 		}
-		t.queueBlocked(k)
+		t.queueBlocked(k, p.request.SentAt)
 	default: // the queue has changed since the request left
 		result := Locked
 		if w != nil && w.state == Confirming {

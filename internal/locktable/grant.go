@@ -186,7 +186,7 @@ func (t *Table) admit(w *Waiter, value string) {
 		t.pollNowIfWaiting(k)
 	}
 	if w.options().exclusive() {
-		t.queueBlocked(k)
+		t.queueBlocked(k, Never)
 	}
 }
 

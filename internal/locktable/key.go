@@ -97,12 +97,12 @@ func (t *Table) updateChangedKeys() {
 }
 
 // retire forgets what was known of a lock that nobody here wants any more. The key
-// itself stays in the table until its last entry has gone.
+// itself stays in the table until its last entry has gone, and its last background release has ended.
 func (t *Table) retire(k *key) {
 	t.timers.set(&k.timer, Never)
 	k.poller.reset()
 	k.overload = overload{}
-	if k.entries == 0 {
+	if k.entries == 0 && len(k.backgroundReleases) == 0 {
 		delete(t.keys, k.name)
 		if len(t.spareKeys) < maxSpareKeys {
 			t.spareKeys = append(t.spareKeys, k)

@@ -73,7 +73,7 @@ func (t *Table) nextPoll(k *key) Time {
 	if w := k.queue.first; w != nil && w.state == TakingOver {
 		return Never
 	}
-	if w := k.queue.first; w != nil && k.backgroundReleases.mayRefuse(w) {
+	if k.pollHeldBack() {
 		return Never
 	}
 	switch k.pollPhase() {

@@ -1,6 +1,9 @@
 package locktable
 
-import "slices"
+import (
+	"iter"
+	"slices"
+)
 
 // A waitQueue is the callers in this process that wait for one key.
 type waitQueue struct {
@@ -54,6 +57,21 @@ func (q *waitQueue) count(w *Waiter, n int) {
 	}
 	if w.isTentative() {
 		q.tentative += n
+	}
+}
+
+// noWaitWaiters yields the waiters that asked not to wait, in order. The loop may remove the one that it is given.
+func (q *waitQueue) noWaitWaiters() iter.Seq[*Waiter] {
+	return func(yield func(*Waiter) bool) {
+		for w, left := q.first, q.noWaitCallers; left > 0; {
+			next := w.next
+			if w.options().noWait() {
+				if left--; !yield(w) {
+					return
+				}
+			}
+			w = next
+		}
 	}
 }
 

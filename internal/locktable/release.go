@@ -25,8 +25,10 @@ func (t *Table) release(in Release) {
 	default:
 		return
 	}
-	if p := t.sendRelease(e, w.minHoldEnd()); in.Background {
-		e.key.backgroundReleases = append(e.key.backgroundReleases, p)
+	t.sendRelease(e, w.minHoldEnd())
+	// A call for several keys that is refused waits only briefly for the release of those that it had.
+	if in.Background || w.call.Usage == MultiKey {
+		t.addBackgroundRelease(e, nil)
 	}
 }
 
@@ -48,9 +50,8 @@ func (t *Table) abandon(w *Waiter) {
 		t.restoreEntry(e, w.call.Key)
 	}
 	t.emit(Effect{Kind: Refuse, Waiter: w, Reason: Cancelled, Queued: e.key.queue.total()})
-	// The caller does not wait for this release either.
-	p := t.sendRelease(e, 0)
-	e.key.backgroundReleases = append(e.key.backgroundReleases, p)
+	t.sendRelease(e, 0)
+	t.addBackgroundRelease(e, nil) // the caller does not wait for this release either
 	t.stopPipelineAt(w)
 }
 
@@ -69,7 +70,7 @@ func (t *Table) restoreEntry(e *entry, name string) {
 }
 
 // sendRelease frees the key. It never waits for another request.
-func (t *Table) sendRelease(e *entry, minHoldEnd Time) *pendingRequest {
+func (t *Table) sendRelease(e *entry, minHoldEnd Time) {
 	k := e.key
 	t.markChanged(k)
 	t.setEntryState(e, releasing)
@@ -83,7 +84,6 @@ func (t *Table) sendRelease(e *entry, minHoldEnd Time) *pendingRequest {
 		t.pausePollsFor(k, p)
 	}
 	t.send(p, k.shard)
-	return p
 }
 
 // releaseCarriesQueue reports whether the release of e is to list the key's candidates. The
@@ -112,7 +112,6 @@ func (t *Table) newRelease(why purpose, e *entry) *pendingRequest {
 func (t *Table) releaseEnded(p *pendingRequest, o *wire.Outcome) {
 	e := p.entry
 	if p.purpose == forRelease {
-		t.backgroundReleaseEnded(e.key, p, o)
 		t.markChanged(e.key)
 	}
 	switch {

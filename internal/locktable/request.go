@@ -91,8 +91,13 @@ func (t *Table) requestEnded(p *pendingRequest, o *wire.Outcome) {
 	case forRenewal, forExtend, forRecheck, forRelayUpdate:
 		t.extensionEnded(p, o)
 	}
-	switch k := t.keys[p.request.Key]; {
-	case k == nil || k.poller.pending == nil:
+	k := t.keys[p.request.Key]
+	if k == nil {
+		return
+	}
+	t.updateBackgroundReleases(k, p, o)
+	switch {
+	case k.poller.pending == nil:
 	case k.poller.pending == p:
 		t.queueRequestEnded(k, p, o)
 	case o.Fault == wire.NoFault && len(p.request.Candidates) > 0:

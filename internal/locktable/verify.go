@@ -118,16 +118,21 @@ func (v *verifier) isPending(e *entry, verb wire.Verb) bool {
 }
 
 func (v *verifier) key(k *key) {
-	v.check(k.queue.total()+k.holders.len+k.entries > 0, "%s is unused but still listed", k.name)
+	v.check(k.queue.total()+k.holders.len+k.entries+len(k.backgroundReleases) > 0, "%s is unused but still listed", k.name)
 	v.check(k.entries == v.entriesOf[k], "%s has %d entries and counts %d", k.name, v.entriesOf[k], k.entries)
 	v.check(!k.changed && len(k.dueCleanups) == 0, "%s is left without an update", k.name)
 	v.check(k.poller.pending == nil || v.pending[k.poller.pending.request.ID] == k.poller.pending, "%s awaits a request that has ended", k.name)
 	v.check(k.queue.skipped.len == 0 || k.queue.len > 0, "%s skips waiters for nobody", k.name)
-	if k.pollPhase() == backoff && k.queue.first.state != TakingOver && !k.backgroundReleases.mayRefuse(k.queue.first) {
+	if k.pollPhase() == backoff && k.queue.first.state != TakingOver && !k.pollHeldBack() {
 		v.check(k.timer.due() != Never, "%s has waiters and will never poll", k.name)
 	}
-	for _, p := range k.backgroundReleases {
-		v.check(v.pending[p.request.ID] == p, "%s counts a background release that has ended", k.name)
+	for _, b := range k.backgroundReleases {
+		e := v.entries[b.entryID]
+		underWay := e != nil && e.beingRemoved()
+		if b.attempt != nil {
+			underWay = v.pending[b.attempt.request.ID] == b.attempt
+		}
+		v.check(underWay, "%s counts a background release that has ended", k.name)
 	}
 	v.queue(k)
 	v.runs(k)

@@ -16,11 +16,12 @@ const MinSilence = 25 * time.Millisecond
 func (t *Table) join(w *Waiter) {
 	k := t.keyFor(w.call.Key)
 	t.watchShard(k, w)
+	w.lastSentBeforeJoin = t.lastSentAt
 	if reason, err := t.checkArrival(k, w); reason != OK {
 		t.emitRefusal(k, w, reason, err)
 		return
 	}
-	w.key, w.lastSentBeforeJoin = k, t.lastSentAt
+	w.key = k
 	t.timers.set(&w.timer, t.nextWaitCheck(w))
 	if w.call.Resume != nil {
 		t.startResume(w)
@@ -53,7 +54,7 @@ func (t *Table) checkArrival(k *key, w *Waiter) (Reason, error) {
 		return TableFull, nil
 	case !queues && w.call.Resume.Run && k.waitingRuns(w.call.Resume.Digest) >= t.cfg.MaxWaiters:
 		return KeyFull, errTooManyRuns
-	case queues && w.options().noWait() && k.mustWait(w) && !k.mayPassQueue(w):
+	case queues && w.options().noWait() && k.mustWait(w) && !k.mayPassQueue(w) && !k.releaseMayAdmit(w):
 		return Locked, nil
 	case t.outageLimitReached(k, w):
 		return Unavailable, k.shard.cause()
@@ -128,7 +129,7 @@ func (t *Table) checkWait(w *Waiter) {
 // last request failed or it seems to hang, and never if a holder here is in the way.
 func (t *Table) giveUp(w *Waiter) {
 	k := w.key
-	fault, silentSince, taken := k.poller.fault, k.poller.silentSince, Timeout
+	fault, silentSince, taken := k.poller.fault, k.silentSince(), Timeout
 	switch {
 	case w.run != nil:
 		t.giveUpRun(w)
@@ -196,7 +197,11 @@ func (t *Table) refuse(w *Waiter, reason Reason, err error) {
 		}
 	}
 	t.stopWaiting(w)
-	t.discardEntry(w)
+	if w.isTentative() {
+		t.discardTentativeEntry(w)
+	} else {
+		t.discardEntry(w)
+	}
 	t.timers.set(&w.timer, Never)
 	w.key = nil
 	t.emitRefusal(k, w, reason, err)
@@ -219,17 +224,16 @@ func (t *Table) emitRefusal(k *key, w *Waiter, reason Reason, err error) {
 }
 
 // queueBlocked ends what depends on getting the lock at once: the pipelines, and the waits of those
-// who asked not to wait. It spares a waiter that is Confirming, since that one may have the lock.
-func (t *Table) queueBlocked(k *key) {
+// who asked not to wait. sentAt is that of the request that the store has refused, or Never.
+func (t *Table) queueBlocked(k *key, sentAt Time) {
 	t.stopPipelines(k)
-	for w, left := k.queue.first, k.queue.noWaitCallers; left > 0; {
-		next := w.next
-		if w.options().noWait() {
-			left--
-			if w.state != Confirming {
-				t.refuse(w, Locked, nil)
-			}
+	for w := range k.queue.noWaitWaiters() {
+		switch {
+		case w.state == Confirming: // it may have the lock
+		case k.refusalMayBeStale(w, sentAt):
+			t.stopPipelineAt(w)
+		default:
+			t.refuse(w, Locked, nil)
 		}
-		w = next
 	}
 }

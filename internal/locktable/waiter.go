@@ -84,6 +84,8 @@ type Waiter struct {
 	// state last changed. See changedSince.
 	lastSentBeforeState Time
 	lastSentBeforeJoin  Time // likewise, from when it joined
+	// lastSentBeforeRelease is the same from when a background release that could refuse it last ended.
+	lastSentBeforeRelease Time
 
 	key         *key   // while it waits or holds
 	entry       *entry // from when it is first a candidate
@@ -163,6 +165,8 @@ func isReader(w *Waiter) bool { return w != nil && w.options().Mode == wire.Shar
 // changedSince reports whether the waiter entered its present state after the request
 // with this send time had left. The reply to that request then says nothing of this state.
 func (w *Waiter) changedSince(sentAt Time) bool { return w.lastSentBeforeState >= sentAt }
+
+func (w *Waiter) hasAttemptLimit() bool { return w.options().noWait() || w.options().MaxAttempts > 0 }
 
 // outOfAttempts reports whether a waiter that has made an attempt may not make another.
 func (w *Waiter) outOfAttempts() bool {

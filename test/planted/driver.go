@@ -15,6 +15,6 @@ var driverBugs = []bug{
 	inTable("a hung call keeps its earlier keys", "lease", "if parent.queued > 0 {", "if true {", api("TestLockLapsesWhileUserCodeHangsBeforeTheWork")),
 	inTable("a relay passes on a long lease", "relay", " && chain.longestTTL <= opts.TTL", "", api("TestRelayPassesOnNoLeaseLongerThanTheSuccessorsTTL")),
 	inTable("a call waits while it holds a later key", "pipeline", "if !w.pipelineContinues() {", "if true {", api("TestLaterKeysAreFreedWhileAnObserverHangs")),
-	inTable("a background release refuses its own process", "background", "!bothReaders {", "!bothReaders && false {",
+	inTable("a background release refuses its own process", "background", "&& !bothReaders", "&& !bothReaders && false",
 		api("TestBackgroundReleaseRefusesNoLaterCallerInItsProcess")),
 }
