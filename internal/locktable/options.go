@@ -76,6 +76,7 @@ const (
 type MultiKeyCall struct {
 	queued     int  // its waiters that are in a queue
 	lastQueued Time // when one last entered or left a queue
+	outage     savedOutage
 }
 
 // A HoldRef identifies the hold that a call resumes.

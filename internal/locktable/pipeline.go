@@ -1,5 +1,7 @@
 package locktable
 
+import "time"
+
 // A call for several keys takes them in order of their names, so that two such calls cannot
 // deadlock. One after another, that costs a round trip for each key. A pipeline asks for them
 // together instead:
@@ -75,5 +77,47 @@ func (t *Table) stopPipelines(k *key) {
 	k.queue.pipelineHeads = nil
 	for _, w := range heads {
 		t.stopPipelineAt(w)
+	}
+}
+
+// A savedOutage is what a tentative waiter found out about a failing store. Its call would otherwise forget that:
+//
+//  1. The tentative waiter's attempt goes unanswered for most of the call's wait limit, and it is refused.
+//  2. Nobody else here wants the key, so the key's poller is reset.
+//  3. The call queues for the key, with too little time left to tell a hung store from a taken key.
+type savedOutage struct {
+	key     string
+	fault   error
+	silence time.Duration
+	at      Time
+}
+
+// saveOutage is for a tentative waiter that is being refused. Only the first key
+// that failed is saved, since that is the one which the call will queue for.
+func (t *Table) saveOutage(w *Waiter, reason Reason) {
+	if reason != Unavailable || w.call.Parent == nil || w.cutFromPipeline() {
+		return
+	}
+	saved := savedOutage{key: w.key.name, fault: w.key.poller.fault, at: t.now}
+	if since := w.key.silentSince(); since != 0 {
+		saved.silence = t.now.Sub(since)
+	}
+	w.call.Parent.outage = saved
+}
+
+// restoreOutage has a newcomer's key go on from what its call has saved, unless that is old
+// or the key has later knowledge. The store's next answer clears it.
+func (t *Table) restoreOutage(w *Waiter) {
+	if w.call.Parent == nil || w.call.Parent.outage.key != w.key.name {
+		return
+	}
+	saved, pl := w.call.Parent.outage, &w.key.poller
+	w.call.Parent.outage = savedOutage{}
+	if pl.contact != notAsked || t.now.Sub(saved.at) > t.cfg.CommandTimeout {
+		return
+	}
+	pl.fault = saved.fault
+	if saved.silence > 0 {
+		pl.silentSince = earlierSilence(pl.silentSince, t.now.Add(-saved.silence))
 	}
 }

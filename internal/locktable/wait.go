@@ -22,6 +22,7 @@ func (t *Table) join(w *Waiter) {
 		return
 	}
 	w.key = k
+	t.restoreOutage(w)
 	t.timers.set(&w.timer, t.nextWaitCheck(w))
 	if w.call.Resume != nil {
 		t.startResume(w)
@@ -198,6 +199,7 @@ func (t *Table) refuse(w *Waiter, reason Reason, err error) {
 	}
 	t.stopWaiting(w)
 	if w.isTentative() {
+		t.saveOutage(w, reason)
 		t.discardTentativeEntry(w)
 	} else {
 		t.discardEntry(w)
