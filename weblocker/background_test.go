@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -220,4 +221,36 @@ func TestHungBackgroundReleaseIsAnOutageToTheCallerBehindIt(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestCloseWaitsForTheEventsOfABackgroundRelease(t *testing.T) {
+	simulated(t, func(w *world) {
+		var delivered atomic.Bool
+		p := w.process(wl.WithBackgroundRelease(), onFirst(wl.EventLost, last, func() {
+			time.Sleep(time.Second)
+			delivered.Store(true)
+		}))
+		p.delayReleases(100 * time.Millisecond)
+		w.ok(p.RunWithLock(w.Context(), ns, id, func(ctx context.Context) error { return w.redis.Del(ctx, lockKey).Err() }))
+		w.ok(p.Close(w.Context()))
+		inTime := delivered.Load()
+		time.Sleep(time.Second)
+		w.true(inTime, "Close returned before the loss was reported")
+	})
+}
+
+func TestObserverOfABackgroundReleaseMayCallClose(t *testing.T) {
+	simulated(t, func(w *world) {
+		var p *process
+		var start time.Time
+		closed := make(chan error)
+		p = w.process(wl.WithBackgroundRelease(), onFirst(wl.EventReleased, last, func() {
+			start = time.Now()
+			closed <- p.Close(context.Background())
+		}))
+		p.delayReleases(time.Millisecond)
+		w.ok(p.try())
+		w.ok(<-closed)
+		w.took(start, 0, 2*time.Second) // one command timeout
+	})
 }

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weblock/weblock/internal/contention"
+	"github.com/weblock/weblock/internal/dispatch"
 	"github.com/weblock/weblock/internal/locktable"
 	"github.com/weblock/weblock/internal/store/redis/redisurl"
 	"github.com/weblock/weblock/internal/wire"
@@ -112,7 +113,7 @@ func (c *core) close(ctx context.Context) error {
 	}
 	c.monitor.Stop()
 	c.store.Close(ctx)
-	c.backgroundLog.awaitWritten(ctx, c.options.commandTimeout)
+	c.awaitReports(ctx)
 	if err != nil {
 		return fmt.Errorf("weblock: closed with work still under way: %w", err)
 	}
@@ -120,4 +121,18 @@ func (c *core) close(ctx context.Context) error {
 	// left, so running out of time for that is no failure.
 	_ = c.driver.awaitIdle(ctx)
 	return nil
+}
+
+// awaitReports keeps a program that exits after Close from losing a warning or an event, such as
+// those of a background release. The limit is for a log handler or an observer that is stuck, or
+// that has itself called Close and so waits for its own end.
+func (c *core) awaitReports(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, c.options.commandTimeout)
+	defer cancel()
+	for _, d := range []*dispatch.Dispatcher{c.reporting.dispatcher, c.backgroundLog.dispatcher} {
+		select {
+		case <-d.Idle():
+		case <-ctx.Done():
+		}
+	}
 }

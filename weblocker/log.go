@@ -3,7 +3,6 @@ package weblocker
 import (
 	"context"
 	"log/slog"
-	"time"
 
 	"github.com/weblock/weblock/internal/dispatch"
 )
@@ -56,15 +55,5 @@ func (bg *backgroundLog) write(level slog.Level, message string, attrs ...slog.A
 	if bg.queue.Len() < maxBackgroundLines {
 		bg.dispatcher.Add(&bg.queue, func() { bg.log.write(context.Background(), level, message, attrs...) })
 		bg.dispatcher.Schedule(&bg.queue)
-	}
-}
-
-// awaitWritten keeps a program that exits after Close from losing a warning. The limit is for a handler that is stuck.
-func (bg *backgroundLog) awaitWritten(ctx context.Context, limit time.Duration) {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	select {
-	case <-bg.dispatcher.Idle():
-	case <-ctx.Done():
 	}
 }
