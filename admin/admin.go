@@ -1,27 +1,3 @@
-// Package admin serves a live page of who holds each lock and who waits for it,
-// and the same as JSON.
-//
-//	mux.Handle("/debug/locks", admin.Handler(locker))
-//
-// Like net/http/pprof, it shows what it knows to anyone who can reach it: ids,
-// hosts, metadata and source paths. Serve it on a private port, or behind
-// authentication. It changes nothing unless it is given [WithRelease].
-//
-// # How it works
-//
-// The page is one static document, whose script asks for the JSON every 2 s. Such a
-// request passes through four steps:
-//
-//  1. The cache returns a recent listing, or has the lister make one. All viewers share it (cache.go).
-//  2. The lister scans Redis, within limits, and then takes this process's snapshot (listing.go).
-//  3. For each key, the two are merged into one lock. Redis knows the holders in every
-//     process, but only each process's first waiter. The snapshot adds this process's
-//     other waiters and its call sites, and is still there when Redis is down (merge.go).
-//  4. The viewer's filter picks locks from the listing (query.go), and one page of them is
-//     written as JSON, with a bound on every list and text (response.go, contention.go).
-//
-// A release names one holder by a reference from that JSON (holderref.go). The handler
-// reads the lock again and evicts only that holder, never a successor (release.go).
 package admin
 
 import (

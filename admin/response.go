@@ -19,7 +19,7 @@ const (
 	maxMetaKeys = 16
 )
 
-// A listResponse is the JSON, whose fields docs/operations.md promises.
+// A listResponse is the JSON, whose fields the package's documentation promises.
 type listResponse struct {
 	Time     time.Time `json:"time"`
 	Redis    coverage  `json:"redis"`

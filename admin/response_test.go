@@ -118,13 +118,13 @@ func TestBadQueries(t *testing.T) {
 }
 
 func TestTheManualNamesEveryField(t *testing.T) {
-	manual, err := os.ReadFile("../docs/operations.md")
+	manual, err := os.ReadFile("doc.go")
 	redistest.Must(t, err)
 	for _, row := range []any{listResponse{}, statusResponse{}, totals{}, lockRow{}, holderRow{}, waiterRow{}} {
 		for _, field := range reflect.VisibleFields(reflect.TypeOf(row)) {
 			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-			if name != "" && !strings.Contains(string(manual), "`"+name+"`") {
-				t.Errorf("docs/operations.md lacks the field %s", name)
+			if name != "" && !strings.Contains(string(manual), `"`+name+`"`) {
+				t.Errorf("the package's documentation lacks the field %s", name)
 			}
 		}
 	}

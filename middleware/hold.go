@@ -37,6 +37,8 @@ func Unlock(r *http.Request) error {
 // way, and goes by the clock if Redis cannot be reached. If a lock has already
 // been lost, the error matches [weblocker.ErrLockLost] and the 500 stands. For a
 // request that holds nothing it returns nil.
+//
+// It costs a round trip for each lock. A later loss is still logged.
 func Committed(r *http.Request) error {
 	var lost error
 	innermost := holdOf(r.Context())

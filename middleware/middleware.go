@@ -1,41 +1,3 @@
-// Package middleware makes HTTP requests for the same resource run one at a
-// time, across every instance of a service.
-//
-//	lock := middleware.Lock(locker, "project", middleware.PathValue("id"))
-//	mux.Handle("POST /projects/{id}/edits", lock(edit))
-//
-// Most routes need only [Lock], a locker from [weblocker.Open], and a [KeyFunc]
-// such as [PathValue]. Wrap that in [Int] or [UUID] if one id can be spelled in
-// several ways. Close the locker after the HTTP server has stopped.
-//
-// Three options cover most other needs:
-//
-//   - [WithLockOptions] takes [weblocker.WithTTL], [weblocker.WithAutoRenew] and
-//     [weblocker.WithMaxWait].
-//   - [WithSharedReads] lets reads run together.
-//   - [WithErrorHandler] answers refusals in your own format.
-//
-// Two answers matter most to a client. After a 423 the handler has not run, and
-// the request is safe to send again. After a 500 of [TypeLockLost] it has run.
-//
-// # Where it goes
-//
-// Put it around a route's handler, not around the router, which has not yet set
-// the path values. Put it inside [http.TimeoutHandler], which returns while the
-// handler is still running. Put it outside any middleware that loads or saves
-// the guarded state, such as a session.
-//
-// # Refusals and lost locks
-//
-// A request that cannot have its lock is answered with a [Problem], and its
-// handler does not run. If the lock is lost while the handler runs, the
-// request's context ends with the cause [weblocker.ErrLockLost], and the client
-// gets a 500 unless the response has begun. A response begins when the handler
-// flushes, hijacks or has written more than 64 KiB; any other is held back
-// until the release has shown that the lock was kept to the end.
-//
-// The request's context stays live after [Unlock], and after Release or Park on
-// the request's lock, although the request then no longer holds that lock.
 package middleware
 
 import (
@@ -59,6 +21,10 @@ import (
 //
 // Like [http.ServeMux.Handle], Lock panics on an argument that could never
 // work, such as a nil key or an invalid namespace or option.
+//
+// The pattern has the name "route" in the metadata, unless that name is set already. Nothing from
+// the URL is stored. The inner of two middlewares goes by a re-entry mode in its own lock options,
+// or by the locker's default if that is not [weblocker.ReentryWait].
 func Lock(locker *weblocker.WebLocker, namespace string, key KeyFunc, opts ...Option) func(http.Handler) http.Handler {
 	return build(callsite.Caller(), locker, []Resource{{Namespace: namespace, Key: key}}, opts)
 }

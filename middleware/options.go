@@ -139,6 +139,9 @@ func WithRetryAfter(d time.Duration) Option {
 // A stalled upload of such a body holds no lock, and a client that has left
 // never runs. A longer body, or one of unknown length, is left to the handler,
 // whose reads fail with [weblocker.ErrLockLost] once the lock is lost.
+//
+// A read that is blocked on a stalled client fails too, unless the response has begun. When the
+// key's queue is full, a request is refused before its body is read, unless the id is in the body.
 func WithBodyBuffer(limit int64) Option {
 	return func(c *config) error {
 		if limit < 0 {
@@ -155,9 +158,20 @@ func WithBodyBuffer(limit int64) Option {
 // otherwise gets [TypeQueueFull]. A body that is left to the handler, as
 // [WithBodyBuffer] describes, is never refused for its size.
 //
-// Over HTTP/2 such a body is read into memory while its request waits, as long
-// as less than half of the budget is in use. Left unread, it could stall the
-// other uploads on its connection.
+// A short body counts until its request's wait ends. The metrics count a request that may not wait
+// as "locked". With [weblocker.WithTakeover], which has to wait, it is always refused.
+//
+// The requests on an HTTP/2 connection share one flow-control window, 1 MiB by default, which a
+// waiter's unread body can fill. So once a request has waited for 10 ms, its long body is read into
+// memory in the background, and counts until the handler has read it. This sends 100 Continue to a
+// client that asked for it, and never delays the handler. The body is left unread, with one
+// warning, and the request waits all the same, if:
+//
+//   - reading it would take the budget's use above half, since the rest is kept for short bodies;
+//   - WithBodyBuffer is 0, or the request announces trailers;
+//   - its length is unknown and outer middleware has wrapped it, since a read from a wrapper cannot
+//     be interrupted. If the length is known, such a request's answer waits for the read in
+//     progress.
 func WithBodyBudget(bytes int64) Option {
 	return func(c *config) error {
 		if bytes < 0 {
@@ -173,6 +187,8 @@ func WithBodyBudget(bytes int64) Option {
 // cannot be read back, so they are set anew from the server's fields, counted
 // from when the request reached this middleware. That replaces any deadline
 // that was set further out with [http.ResponseController].
+//
+// It needs a writer that a ResponseController can unwrap, which [http.TimeoutHandler]'s is not.
 func WithServerTimeoutsPaused() Option {
 	return func(c *config) error {
 		c.pauseTimeouts = true
@@ -184,6 +200,9 @@ func WithServerTimeoutsPaused() Option {
 // [weblocker.ErrUnavailable], and logs and counts that it did. Requests for one
 // resource can then overlap, so use it only where the lock saves work rather
 // than guards data. A busy lock, a full queue and a closed locker still refuse.
+//
+// It also runs the handler after a permanent fault, such as a wrong password. The request still
+// waits first, so give the route a short wait limit or [weblocker.WithOutageLimit].
 func WithFailOpen() Option {
 	return func(c *config) error {
 		c.failOpen = true

@@ -13,6 +13,9 @@ import (
 // [http.ServeMux], chi and the adapters the id is decoded exactly once, however
 // the URL spells it. If the route has no such parameter, the error wraps
 // [ErrMisconfigured].
+//
+// When a parameter is only part of a path segment, it can be impossible to tell whether the router
+// has decoded it. The answer is then a 400, rather than a lock on the wrong id.
 func PathValue(name string) KeyFunc {
 	return func(r *http.Request) (string, error) {
 		if value := r.PathValue(name); value != "" {

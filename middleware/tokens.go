@@ -19,6 +19,9 @@ var headerName = regexp.MustCompile("^[-A-Za-z0-9!#$%&'*+.^_`|~]+$")
 // The request leaves any parking as it found it, under [Unlock] too. To renew or end
 // the parking, the handler calls Park or Release on the lock from
 // [weblocker.FromContext]. [LockAll] refuses this option.
+//
+// A request with a token resumes the hold even if it is a shared read. An empty header counts as
+// none.
 func WithHoldTokenHeader(name string) Option {
 	return func(c *config) error {
 		if !headerName.MatchString(name) {

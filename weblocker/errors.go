@@ -11,12 +11,16 @@ import (
 // ErrNotAcquired means that the work did not run. The error also matches one
 // reason: one of those below, [errors.ErrUnsupported], or the context's error.
 // It is never matched by a call whose work ran, whatever that work returned.
+//
+// If the work returns a nested call's ErrNotAcquired, the outer error matches only the inner
+// reason.
 var ErrNotAcquired = errors.New("weblock: lock not acquired")
 
 // The reasons for [ErrNotAcquired].
 var (
 	// ErrTimeout means that the wait ended with the lock held by another, or
-	// ran out of time for a reason that is not the fault of Redis.
+	// ran out of time for a reason that is not the fault of Redis: it ended less than 25 ms
+	// into its first request, or the lease that it won ended before its work could start.
 	ErrTimeout = errors.New("timed out waiting for the lock")
 	// ErrLocked means that a call that does not wait found a holder or a waiter,
 	// or lost the lease that it won before its work could start.
@@ -25,6 +29,7 @@ var (
 	// that a hold has no room for one more participant.
 	ErrQueueFull = errors.New("too many waiters")
 	// ErrUnavailable means that Redis failed or never answered. It wraps the cause.
+	// A locker from [NewLocal] never gives it.
 	ErrUnavailable = errors.New("no service from Redis")
 	// ErrClosed means that the locker has been closed.
 	ErrClosed = errors.New("the locker is closed")

@@ -26,6 +26,10 @@ import (
 // It takes one command timeout at most, and its errors are those of [Lock.Extend].
 // For a shared or limited lock, with [WithRelay], or on a quorum, the error is
 // [errors.ErrUnsupported]. From the first call on, [Lock.Value] has one more field.
+//
+// The token has 130 random bits, and Redis stores only its digest. With [WithReplicaAcks], a new
+// token, a Resume, a parking, and the start and finish of a run count only once the replicas have
+// them.
 func (k *Lock) HoldToken(ctx context.Context) (string, error) {
 	if err := ctx.Err(); err != nil {
 		return "", err
@@ -57,6 +61,9 @@ func (k *Lock) HoldToken(ctx context.Context) (string, error) {
 // [WebLocker.RunWithToken] has finished the hold. After [ErrInvalidOption] or
 // [errors.ErrUnsupported] the lock is still held. On a re-entered lock the parking
 // starts at once, and the other callers go on holding.
+//
+// After ErrReleaseFailed the parking is sent again in the background, or with the lock's next
+// request if other callers are still inside.
 func (k *Lock) Park(ctx context.Context, ttl time.Duration) (token string, err error) {
 	if ttl != 0 && (ttl < minLease || ttl > maxLease) {
 		return "", parking.mistake(ttl).explain(invalidOption("a parking must be 0, or from %v to a year, got %v", minLease, ttl))
@@ -150,6 +157,11 @@ func (k *Lock) sendLent(ctx context.Context) error {
 //
 // Participants do not exclude each other. For a job that may be delivered twice, use
 // [WebLocker.RunWithToken]. Once the hold has had a run, Resume gets the latest run's fencing token.
+//
+// A parking that another participant has made since the Resume is never ended or replaced. The
+// parking that Resume found also stays if the caller crashes, loses its lease or is cancelled by
+// Close. The minimum hold still applies when the last participant leaves. A hold has room for 256
+// participants and parkings, and beyond that the reason is [ErrQueueFull].
 func (l *WebLocker) Resume(ctx context.Context, namespace, id, token string, opts ...LockOption) (*Lock, error) {
 	r := newRequest(ctx, l.core, Key{namespace, id}, locktable.Manual, callsite.Caller(), l.optionsFor(opts))
 	r.resumes = &token

@@ -28,6 +28,13 @@ type operator struct {
 }
 
 // LockInfo is a lock as Redis has it.
+//
+// The counts of waiters, the times held and the deadlock come from reports that each locker writes
+// in the background. A locker keeps reports for 1,000 keys: first those whose holders wait for
+// other locks, of which it takes up to 2,000, then the longest queues. Locks that could be on a
+// cycle are written and searched before all others. Each second it writes 1,000 reports at most,
+// and reads 1,000 locks at most to find deadlocks. A Redis that is out of memory takes no reports.
+// A holder with no report counts from when it asked, by its own clock.
 type LockInfo struct {
 	Key     Key
 	Mode    Mode // empty if it is not held

@@ -22,6 +22,10 @@ const Forever time.Duration = math.MaxInt64
 // A later value replaces an earlier one, except that metadata merges, and a mode
 // once set stays set. A bad value or combination makes the call, or New, fail with
 // [ErrInvalidOption].
+//
+// Options take a [time.Duration], so WithMaxWait(10000) means 10 µs. A value that looks like this
+// mistake is used as given, but the locker warns once for each option, and mentions it in the
+// errors that follow.
 type LockOption func(*lockOptions)
 
 func (opt LockOption) apply(s *lockerOptions) { s.defaults.apply([]LockOption{opt}) }
@@ -113,6 +117,9 @@ func WithAutoRenew(maxHold time.Duration) LockOption {
 // it, so another process may find the key taken for a moment. A later caller in this process is
 // not refused because of it, even with [WithNoWait]. [WebLocker.Close] waits for such releases.
 // While 4,096 are unanswered, callers wait for their own. So does a lock that has a hold token.
+//
+// A later caller that has to wait for the release's reply counts that towards its wait limit. In
+// package middleware, a loss that the reply shows after Unlock still ends the request's context.
 func WithBackgroundRelease() LockOption {
 	return func(o *lockOptions) { o.backgroundRelease = true }
 }
@@ -140,6 +147,10 @@ func WithMaxAttempts(n int) LockOption {
 // failed, or been silent, for d without a break. While that lasts new calls end at
 // once, and the server is probed in the background. A call behind an exclusive
 // holder in its own process goes on waiting for that holder. The default, 0, is off.
+//
+// Each primary of a cluster is tracked separately, and waiting for a busy key is no outage. The
+// probe goes every 100 ms, and its first answer ends the outage. That can still take 1.1 s, because
+// go-redis dials only once a second after as many failed dials as its pool has connections.
 func WithOutageLimit(d time.Duration) LockOption {
 	return func(o *lockOptions) { o.outageLimit = d }
 }
@@ -182,6 +193,9 @@ func WithShared() LockOption {
 // as the call's other options say. In [WebLocker.RunWithLocks] that locks a child
 // inside its parent: edits of two documents run together, and an exclusive lock on
 // their project excludes both. [WithShared] overrides it.
+//
+// Fencing covers every key. A limit, a minimum hold and barging apply only to the keys outside
+// these namespaces.
 func WithSharedNamespaces(namespaces ...string) LockOption {
 	namespaces = slices.Clone(namespaces)
 	return func(o *lockOptions) { o.sharedNamespaces = namespaces }
@@ -190,6 +204,10 @@ func WithSharedNamespaces(namespaces ...string) LockOption {
 // WithLimit lets up to n such holders in at once, across the fleet. Callers that
 // disagree on n each go by their own: one enters when there are fewer than its n
 // holders. A limit of 1 is the exclusive lock.
+//
+// While callers disagree, the largest limit in use is the real bound, and a waiter with a
+// smaller one holds back those behind it. Limited holders never mix with readers or an exclusive
+// holder.
 func WithLimit(n int) LockOption {
 	return func(o *lockOptions) { o.limited, o.limit = true, n }
 }
@@ -197,6 +215,11 @@ func WithLimit(n int) LockOption {
 // WithFencing gives the lock a token, [Lock.Fence], greater than any given for
 // the key before. A resource that refuses a token below the last it saw is safe
 // even from a holder that has not yet noticed its loss.
+//
+// The token comes with the grant, at no extra round trip, and shared and limited holders each get
+// their own. It is based on Redis's clock in microseconds. So it keeps rising even when Redis loses
+// its data, unless the clock goes back by more than the time since the last token, as it might in a
+// failover.
 func WithFencing() LockOption {
 	return func(o *lockOptions) { o.fenced = true }
 }
@@ -218,6 +241,10 @@ func WithBarging() LockOption {
 // when the wait began, and otherwise ends with [ErrTimeout]. The old holder is
 // told but may still be running, so combine it with [WithFencing]. It is for
 // exclusive locks, and evicts no reader and no minimum hold.
+//
+// When several such waiters time out together, one wins and the rest do not evict it. The winner
+// gets a normal lease. Limited holders are never evicted. In a hold that has a hold token, a
+// takeover or a forced release ends every participant and parking.
 func WithTakeover() LockOption {
 	return func(o *lockOptions) { o.takeover = true }
 }
@@ -237,6 +264,13 @@ func WithReentry(mode Reentry) LockOption {
 // Both callers must ask for it, with equal TTLs. It has no effect on a lock that is
 // shared, limited, fenced, barging or has a minimum hold or takeover, nor with
 // replica acks, [WithForeignTurns] or a quorum. Even there it rules out hold tokens.
+//
+// A lease that was extended beyond its TTL passes on through Redis. The holders that pass one lease
+// on count as one, so forcing out any of them, even one that has finished, evicts the current
+// holder. If Redis loses the key, more holders can start on it until Redis next answers, for at
+// most 100 ms and two round trips.
+//
+// After a relay, Acquire returns with half the TTL at least.
 func WithRelay(slack time.Duration) LockOption {
 	return func(o *lockOptions) { o.relay, o.relaySlack = true, slack }
 }

@@ -31,6 +31,12 @@ const (
 // free are taken together, in one round trip. Losing or releasing any cancels fn.
 // With [WithNoWait] each key gets one attempt.
 // Use [WebLocker.Held] for each key's [Lock]. It refuses [WithTakeover].
+//
+// One round trip takes up to 256 free keys, from every primary of a cluster at once. If a key is
+// busy, the call keeps the keys before it, gives back those after it, and waits there. A key that
+// it gives back shows in no event or metric, passes no waiter and leaves no minimum hold. For a
+// second after such a wait, the process asks for the busy key separately. Every key's TTL starts
+// again with the work.
 func (l *WebLocker) RunWithLocks(ctx context.Context, keys []Key, fn func(context.Context) error, opts ...LockOption) (err error) {
 	mk := multiKey{overall: newRequest(ctx, l.core, Key{}, locktable.Scoped, callsite.Caller(), l.optionsFor(opts))}
 	if err := mk.sortKeys(keys); err != nil {

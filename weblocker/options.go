@@ -118,6 +118,16 @@ func WithIdentity(host string) Option {
 
 // WithMaxWaiters caps the callers in this process that wait for one key, holders
 // not counted. One more gets [ErrQueueFull] at once. The default is 1,024.
+//
+// Below the cap, an overloaded key skips two kinds of waiter, and only if the last in the queue has
+// a better chance:
+//
+//   - Once a caller has run out of time, it skips a waiter that was queued then and is in the last
+//     four round trips of its wait, or the last quarter if that is less.
+//   - Once holders are being cancelled in mid-work, after waiting longer than they worked, it skips
+//     a waiter that could not finish the work before its context ends. The work's length is
+//     estimated from recent holds. For a context with no deadline, the end is estimated from how
+//     long recent callers stayed.
 func WithMaxWaiters(n int) Option {
 	return option(func(s *lockerOptions) { s.maxWaiters = n })
 }
@@ -139,6 +149,14 @@ func WithCommandTimeout(d time.Duration) Option {
 // ticket) without polling, and so how long a crashed waiter can delay the others.
 // Waiters poll at least three times in it. The default is 3 s; keep it many round
 // trips long.
+//
+// A locker sends 2,000 routine polls a second at most, so with waiters on more than 2,000 keys its
+// tickets live longer: 1.5 ms for each such key. If several such processes die, each can delay a
+// queue by one ticket TTL, until their tickets have expired.
+//
+// A lock that is won through the queue lasts only as long as its ticket, until its holder extends
+// it. The holder does so at once if it has [WithAutoRenew] or recent holds were long, and otherwise
+// after 20 ms.
 func WithTicketTTL(d time.Duration) Option {
 	return option(func(s *lockerOptions) { s.ticketTTL = d })
 }
@@ -179,6 +197,8 @@ func WithMetrics(registerer prometheus.Registerer) Option {
 // it belongs to. It may be given more than once. An observer is called from
 // many goroutines, the caller's among them, so it should be quick. One call's
 // events come in order. An observer that blocks or panics breaks no lock.
+//
+// An observer may call the methods of the call's [Lock].
 func WithObserver(observe func(context.Context, Event)) Option {
 	return option(func(s *lockerOptions) {
 		if observe != nil {

@@ -29,6 +29,21 @@ import (
 // and the minimum hold stay the first holder's.
 //
 // To work beside a holder that has lent its lock and waits for the result, use [WebLocker.Resume].
+//
+// In more detail:
+//
+//   - With nobody in its way, a run costs two round trips.
+//   - A finish that fails is repeated in the background. It still counts after the lease has ended,
+//     unless another run has begun.
+//   - If fn lends the lock, the borrower's Release does not end the parking that the run found.
+//   - A timeout says whether the run waited for the lender, a borrower or another run.
+//   - A takeover happens only if one of the participants that the call first waited for is still at
+//     work.
+//   - A run never joins the lease of its own context. If that holds the lock, a call with
+//     WithTakeover or [ReentryFail] gets [ErrReentrant].
+//   - A waiting run is not in the lock's queue, so weblock_waiters counts it but Inspect and
+//     Snapshot do not. [WithMaxWaiters] caps the runs that wait for one hold in a process. The last
+//     participant to leave wakes them in up to 16 processes, and each process also polls.
 func (l *WebLocker) RunWithToken(ctx context.Context, namespace, id, token string, fn func(context.Context) error, opts ...LockOption) (err error) {
 	r := newRequest(ctx, l.core, Key{namespace, id}, locktable.Scoped, callsite.Caller(), l.optionsFor(opts))
 	r.resumes, r.isRun = &token, true

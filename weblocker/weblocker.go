@@ -25,6 +25,61 @@ type WebLocker struct {
 // It fails only on a bad option or a client that is unsafe for locks, such as a
 // [redis.Ring], and so works while Redis is down. The client stays the caller's
 // to close, after the locker. Two lockers behave as two processes.
+//
+// # The client's connections
+//
+// The locker's requests go as pipelines, so hooks see them in ProcessPipelineHook. Acquiring and
+// releasing each use up to 16 connections, and leave two of the pool free. The pool is
+// PipelinePoolSize if that is set, or else PoolSize. A lower MaxActiveConns counts by half, and a
+// wrapper that hides its options counts as 10.
+//
+// Blocking commands such as BLPOP cannot use up the pipelines' connections if those have a pool of
+// their own. On go-redis 9.22, set PipelineReadBufferSize to get one. On 9.24 they have one unless
+// PipelinePoolSize is negative. Without it, the error says that the pool is used up.
+//
+// The locker tests its subscription after each quiet second, or once a minute while nobody holds or
+// waits. On a cluster a slow node would delay every hand-off to the lockers that are subscribed
+// there. So if that node takes 20 ms or more to answer, and another primary is four times as fast,
+// the subscription moves. This needs the *redis.ClusterClient itself, or a type that embeds it.
+//
+// # Other clients, and wrappers
+//
+//   - A plain or Sentinel client works fully inside a type of your own, and so does its
+//     AutoPipeliner.
+//   - With a cluster client inside a type that embeds [redis.UniversalClient], or its
+//     AutoPipeliner, a hung primary delays all keys. With more than one primary, replica acks fail
+//     at once, since WAIT could go to the wrong one. So does listing, before go-redis 9.24 or with
+//     DisableRoutingPolicies. Embed *redis.ClusterClient instead.
+//   - New refuses a Ring, wrapped or not, and a MultiDBClient: both can send one key to two
+//     servers. A MultiDBClient inside a type that embeds UniversalClient, or its AutoPipeliner, is
+//     UNSAFE AND NOT DETECTED.
+//   - With a wrapped cluster client that shards over plain servers by ClusterSlots, replica acks
+//     are UNSAFE AND NOT DETECTED.
+//   - New refuses the result of AsyncAutoPipeline. Hidden in another type it goes unnoticed, and
+//     works like the client that it came from.
+//   - With a plain client on a cluster, a cluster client on a plain server, or no password where
+//     one is needed, a call fails at once and names the fix. A plain client still works for the
+//     keys of the node that it reaches.
+//
+// # While a cluster's slot migrates
+//
+// Redis then refuses a script whose keys are not all on one server. For the locks in that slot:
+//
+//   - Renewal, Extend and Check work, except for a shared or limited lock of which only one of the
+//     two keys has moved.
+//   - Taking or releasing an exclusive lock works, also with a minimum hold or a takeover, but
+//     waiters poll and keep no order across processes. If somebody had queued or taken a fencing
+//     token just before, the request waits until that record expires, after one ticket TTL.
+//   - Taking or releasing a shared or limited lock waits until the slot has moved, unless the lock
+//     has both holders and a queue on one server.
+//   - A first HoldToken, and a participant's release, wait until the slot has moved. A
+//     participant's renewals, Resume and the start of a run work while the lock's key and the
+//     hold's record are on one server. A takeover of such a hold fails with [ErrUnavailable], and
+//     evicts nobody. After a forced release, a participant that resumed finds out only at its next
+//     request.
+//   - Inspect shows the holders, but may miss waiters.
+//
+// A release that has to wait is retried in the background, and the work still counts as protected.
 func New(client redis.UniversalClient, opts ...Option) (*WebLocker, error) {
 	if err := batch.CheckClient(client); err != nil {
 		return nil, fmt.Errorf("weblock: %w", invalidOption("%v", err))
@@ -36,6 +91,22 @@ func New(client redis.UniversalClient, opts ...Option) (*WebLocker, error) {
 // more independent servers (Redlock), so that a minority may fail. Callers in
 // one process are served in order, but processes race. Shared and limited
 // locks, fencing, takeover and replica acks fail with [errors.ErrUnsupported].
+//
+// All servers are asked at once, and a majority's answer is enough. A silent minority adds latency
+// only in its first moments, and only if the others disagree. A failed attempt is undone
+// everywhere, and after a split vote the competing processes retry at random times. A release wakes
+// the waiters. A server that missed one is cleaned up if it returns within 15 minutes, for the
+// latest 10,000 locks. Beyond that its key is left to expire.
+//
+// A lock that was won under contention may have a bare majority. Its locker stores it on the other
+// servers within half a second of their coming free, so that it can then outlive one of them. A
+// server that was failing is tried at pauses that double up to 30 s, and one that lost its data is
+// filled at the next renewal or Check. A lock is filled in only just after a majority has confirmed
+// it, so a holder that has lost its majority is told so. A copy that was already on its way can
+// then keep the key taken until that holder releases it, or its lease ends.
+//
+// While a server is silent, Inspect shows every value that could have the majority, so it may show
+// two holders.
 func NewQuorum(clients []redis.UniversalClient, opts ...Option) (*WebLocker, error) {
 	if err := quorum.Check(clients); err != nil {
 		return nil, fmt.Errorf("weblock: %w", invalidOption("%v", err))
@@ -100,6 +171,8 @@ func (l *WebLocker) ReportUnlocked(ctx context.Context, namespace, id string, ca
 // key that lasts 1 ms, so a server that is full or read-only fails it. It needs every
 // primary of a cluster, a majority of a quorum, and the replicas of [WithReplicaAcks].
 // The error matches [ErrUnavailable] or [ErrClosed], or is ctx's. No metric counts it.
+//
+// If the key prefix has a hash tag, it needs only that slot's primary.
 func (l *WebLocker) Ping(ctx context.Context) error {
 	if l.core.closed.Load() {
 		return ErrClosed

@@ -8,6 +8,20 @@
 // Each span is made when it ends, with its true start, so nothing is kept for a
 // call under way and a lock that is never released leaks nothing. The price is
 // that the work's own spans stand beside the hold, and not under it.
+//
+// Under RunWithLocks each key has its two spans, and the holds start when the last key is taken.
+//
+// # Attributes and events
+//
+// Both spans have weblock.namespace, weblock.id, weblock.outcome and any weblock.error.
+//
+//   - A wait's outcome is acquired, locked, hold_ended or canceled, or one of these, which also set
+//     the error status: timeout, deadline, queue_full, unavailable, closed, reentrant, deadlock and
+//     invalid. A wait also has weblock.attempts, and on giving up weblock.queue_length,
+//     weblock.holder.host and weblock.holder.pid.
+//   - A hold's outcome is released, release_failed or lost. Only lost sets the error status.
+//
+// The caller's own span gets the events weblock.slow, weblock.renewal_failed and weblock.reentered.
 package weblockotel
 
 import (

@@ -1,24 +1,3 @@
-// Command weblock shows, frees and takes the locks of package weblocker, and
-// checks that Redis is fit to keep them. Run "weblock --help" for its commands.
-//
-// # How it works
-//
-// main parses the command line into an app (args.go, flags.go), and calls the method that
-// the table in commands.go names. That method opens an ordinary locker (connect.go), and
-// returns an error, from which exit.go derives the exit code. Every message goes through
-// the logger of log.go, which removes passwords and control characters.
-//
-//   - list and show read locks (inspect.go), and print them as text or JSON.
-//   - release shows the holders, asks, and evicts each by its value (release.go).
-//   - doctor checks each primary without writing (doctor_server.go, doctor_acl.go), and
-//     then takes a real lock (doctor_locks.go).
-//   - run waits for the lock (run.go), and starts the command as a job, which is a process
-//     group, or on Windows a job object (job_*.go). A supervisor stops the job before the
-//     lease can end, and keeps the lock until the whole job has ended (supervise.go). On
-//     Unix the job borrows the terminal (terminal_unix.go), and a guard process kills the
-//     job if weblock itself is killed (guard_unix.go).
-//   - acquire, run --resume and finish carry one hold across several processes, by its hold
-//     token (holdtoken.go). A caller that is about to wait for its own hold is warned (nested.go).
 package main
 
 import (

@@ -18,7 +18,8 @@ import (
 // release, unless the lock was lost and the 500 has been written.
 //
 // For a timeout, use echo's ContextTimeout. Its deprecated Timeout is not safe
-// on either side of the lock.
+// on either side of the lock. Behind it, Wrap stops using the echo.Context at the
+// timeout, but the handler does not.
 func Wrap(lock func(http.Handler) http.Handler) echo.MiddlewareFunc {
 	if lock == nil {
 		panic("weblockecho: the lock is nil")

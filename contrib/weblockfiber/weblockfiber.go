@@ -1,10 +1,3 @@
-// Package weblockfiber puts weblock's middleware on the routes of Fiber v3.
-//
-//	lock := weblockfiber.Wrap(middleware.Lock(locker, "project", middleware.PathValue("id")))
-//	app.Post("/projects/:id/edits", lock, edit)
-//
-// Fiber's own adaptor.HTTPMiddleware cannot do this, since it runs the handler
-// after the middleware has returned.
 package weblockfiber
 
 import (

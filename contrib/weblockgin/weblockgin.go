@@ -16,6 +16,11 @@ import (
 // middleware for a route or a group. The handlers after it run under the lock.
 // They find it in c.Request.Context(), which ends if it is lost; by default the
 // gin.Context itself never ends.
+//
+// Outside the lock, gin-contrib/timeout reads c.Request at its timeout, and Wrap replaces that for
+// a request that gets its lock: a data race. Its version 1.2.6 waits for the handler, and so is
+// safe inside the lock. There Wrap restores the writer afterwards, so outer middleware can still
+// write, which it cannot with that middleware alone.
 func Wrap(lock func(http.Handler) http.Handler) gin.HandlerFunc {
 	if lock == nil {
 		panic("weblockgin: the lock is nil")

@@ -1,19 +1,3 @@
-// Package weblockgrpc puts weblock's middleware on gRPC's methods.
-//
-//	lock := middleware.Lock(locker, "project", weblockgrpc.FromRequest((*pb.EditRequest).GetProjectId))
-//	server := grpc.NewServer(grpc.ChainUnaryInterceptor(weblockgrpc.Unary(lock, pb.Projects_Edit_FullMethodName)))
-//
-// The middleware sees a call as a POST to its full method name, with its
-// metadata as the headers. So [middleware.Header] takes an id from metadata.
-//
-// A refusal has an ErrorInfo in the domain "weblock", and a RetryInfo if the
-// call is safe to repeat:
-//
-//	Aborted            BUSY                      others held the lock for the whole wait
-//	ResourceExhausted  QUEUE_FULL                too many calls were waiting
-//	Unavailable        UNAVAILABLE, CLOSED       Redis was failing, or the locker is closed
-//	InvalidArgument    BAD_ID                    the id is missing or not valid
-//	Internal           MISCONFIGURED, LOCK_LOST  after LOCK_LOST, any of the work may have been done
 package weblockgrpc
 
 import (
@@ -56,7 +40,11 @@ func Unary(lock func(http.Handler) http.Handler, methods ...string) grpc.UnarySe
 
 // Stream is [Unary] for streaming methods. The lock is held until the handler
 // returns or calls [Unlock]. Once it is lost, sending and receiving fail, and the
-// stream ends with LOCK_LOST whatever it has sent.
+// stream ends with LOCK_LOST whatever it has sent, unless [Committed] came first.
+//
+// A receive that is already waiting is not woken by the loss.
+// Give a long stream weblocker.WithAutoRenew. If the first message is needed for the id and
+// cannot be received, or an outer interceptor rejects it, the call ends with that error.
 func Stream(lock func(http.Handler) http.Handler, methods ...string) grpc.StreamServerInterceptor {
 	i := newInterceptor(lock, methods)
 	return func(server any, outer grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {

@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-func TestThePageShowsEachRecipeAsItIs(t *testing.T) {
+func TestThePageShowsEachRecipeAsItIsOrLinksToIt(t *testing.T) {
 	page, err := os.ReadFile("../../docs/cookbook.md")
 	must(t, err)
 	var blocks []string
@@ -27,8 +27,8 @@ func TestThePageShowsEachRecipeAsItIs(t *testing.T) {
 		_, recipe, _ := strings.Cut(string(source), "\n)\n\n") // what follows the imports
 		if i := slices.Index(blocks, recipe); i >= 0 {
 			blocks = slices.Delete(blocks, i, i+1)
-		} else {
-			t.Errorf("the page does not show %s as it is", file)
+		} else if !strings.Contains(string(page), "(../examples/cookbook/"+file+")") {
+			t.Errorf("the page neither shows %s as it is nor links to it", file)
 		}
 	}
 	for _, block := range blocks {

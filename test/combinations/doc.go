@@ -12,6 +12,11 @@
 //  3. The rules judge the history. Each group has a file rules_*_test.go, and
 //     model_test.go says when a key may be taken and when it must be.
 //
+// The faults delay, lose and copy requests, replies and messages. They also cancel callers, hang
+// observers and cut lockers off. A failure saves its trace, and prints the command that replays it.
+// On a quorum a replay may need -count 20, since the seed does not fix the order of simultaneous
+// requests.
+//
 // # Adding a feature
 //
 // Give it a name and a row in features_test.go. The row sets lockerOption for an option

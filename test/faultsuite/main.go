@@ -1,10 +1,3 @@
-// Faultsuite runs worker processes against real Redis servers while it breaks
-// both, and checks the recorded history against docs/guarantees.md.
-//
-//	go run ./test/faultsuite -topology sentinel,cluster -faults 30 -seed 7
-//
-// The seed fixes the faults and each caller's choices, but not their timing.
-// It exits with 1 if a check fails, and with 2 if it could not finish.
 package main
 
 import (

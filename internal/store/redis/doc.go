@@ -26,4 +26,7 @@
 // extend.go, hold.go, inspect.go and vote.go each encode the arguments of some scripts and
 // read their replies. Package memstore does in Go what the scripts do, and a test
 // compares the two, so change them together. docs/protocol.md specifies what is stored.
+//
+// For that test, add a new kind of request to history_test.go and to mustReach, the paths that the
+// histories must take. Add a new key to both stores' dumps.
 package redisstore
