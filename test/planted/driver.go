@@ -17,4 +17,8 @@ var driverBugs = []bug{
 	inTable("a call waits while it holds a later key", "pipeline", "if !w.pipelineContinues() {", "if true {", api("TestLaterKeysAreFreedWhileAnObserverHangs")),
 	inTable("a background release refuses its own process", "background", "&& !bothReaders", "&& !bothReaders && false",
 		api("TestBackgroundReleaseRefusesNoLaterCallerInItsProcess")),
+	inTable("a refusal from before a background release ended counts", "background", "return sentAt <= w.lastSentBeforeRelease ||", "return false ||",
+		api("TestBackgroundReleaseRefusesNoCallerBehindAnotherWaiter")),
+	inTable("a reservation's unanswered attempt is forgotten", "background", "t.addBackgroundRelease(e, attempt)", "t.addBackgroundRelease(e, nil)",
+		api("TestUnansweredReservationRefusesNoLaterCaller")),
 }

@@ -27,6 +27,8 @@ type job struct {
 	extendTTL  time.Duration
 	renewUntil time.Duration // from the start of the work, or 0
 
+	releasesInBackground bool
+
 	tokenUse
 
 	then func(*caller) // runs when the call has returned
@@ -268,5 +270,7 @@ func (c *caller) release() {
 		c.w.scheduler.act(next[0], next[0].cancelDelay, next[0].endContext)
 	}
 	c.leaveHold()
-	c.l.step(locktable.Release{Waiter: c.waiter, CutOff: c.cutOff, KeepParking: c.keepsParking})
+	// The caller still waits for the result of a background release, so that it can be checked.
+	background := c.releasesInBackground && c.hold == nil
+	c.l.step(locktable.Release{Waiter: c.waiter, CutOff: c.cutOff, KeepParking: c.keepsParking, Background: background})
 }

@@ -177,6 +177,7 @@ func (p *plan) job() *job {
 	p.chooseWait(j)
 	p.chooseLease(j)
 	p.chooseMode(j)
+	j.releasesInBackground = j.work%2 == 1 // this draws no number, so known seeds keep their plans
 	p.chooseTokenUse(j)
 	return j
 }

@@ -92,6 +92,7 @@ func (j *job) String() string {
 	s.add(opts.Takeover, "takeover")
 	s.add(j.usage == locktable.Manual, "detached")
 	s.add(j.usage == locktable.MultiKey, "otherKeysWait=", j.otherKeysWait)
+	s.add(j.releasesInBackground, "background")
 	s.add(j.resumes > 0, "resumes")
 	s.add(j.lendsAfter > 0, "lendsAfter=", j.lendsAfter)
 	s.add(j.parks > 0, "parks=", j.parks)
