@@ -64,6 +64,9 @@ func (k *Lock) HoldToken(ctx context.Context) (string, error) {
 //
 // After ErrReleaseFailed the parking is sent again in the background, or with the lock's next
 // request if other callers are still inside.
+// To undo such a parking, call RunWithToken on the same locker, with a function that does nothing.
+// There it waits for a new hold to reach Redis, and gives [ErrUnavailable] if that cannot. Another
+// process may be told meanwhile that the hold has ended.
 func (k *Lock) Park(ctx context.Context, ttl time.Duration) (token string, err error) {
 	if ttl != 0 && (ttl < minLease || ttl > maxLease) {
 		return "", parking.mistake(ttl).explain(invalidOption("a parking must be 0, or from %v to a year, got %v", minLease, ttl))

@@ -18,7 +18,7 @@ import (
 // If fn fails or panics, its lease ends, or its process dies, the hold stays parked for the time
 // that its parking had left when the run began. If fn calls [Lock.Park], that parking stands whatever
 // fn returns, which passes the lock to the job's next stage. A Park with a ttl of 0 ends the run as a
-// failure would. fn finds its lock with [FromContext].
+// failure would, also on a re-entered lock. fn finds its lock with [FromContext].
 //
 // A call that has re-entered the run's lock is part of the run, which ends when the last of them has
 // returned. If Redis never gets the release, the hold stays parked, so a job may still run twice in turn.
@@ -34,7 +34,8 @@ import (
 //
 //   - With nobody in its way, a run costs two round trips.
 //   - A finish that fails is repeated in the background. It still counts after the lease has ended,
-//     unless another run has begun.
+//     unless another run has begun. A Release in fn returns [ErrReleaseFailed] if the finish came
+//     too late or may not have arrived, though the call itself still returns nil.
 //   - If fn lends the lock, the borrower's Release does not end the parking that the run found.
 //   - A timeout says whether the run waited for the lender, a borrower or another run.
 //   - A takeover happens only if one of the participants that the call first waited for is still at
