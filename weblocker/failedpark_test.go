@@ -22,6 +22,7 @@ func TestAFailedParkCanBeUndone(t *testing.T) {
 	for name, undo := range map[string]func(p *process, token string){
 		"by Resume":       func(p *process, token string) { p.w.release(p.resume(token)) },
 		"by RunWithToken": func(p *process, token string) { p.w.ok(p.runWith(token, nothing)) },
+		"with no wait":    func(p *process, token string) { p.w.ok(p.runWith(token, nothing, wl.WithNoWait())) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulated(t, func(w *world) {

@@ -118,8 +118,8 @@ func WithAutoRenew(maxHold time.Duration) LockOption {
 // not refused because of it, even with [WithNoWait]. [WebLocker.Close] waits for such releases.
 // While 4,096 are unanswered, callers wait for their own. So does a lock that has a hold token.
 //
-// A later caller that has to wait for the release's reply counts that towards its wait limit. In
-// package middleware, a loss that the reply shows after Unlock still ends the request's context.
+// A later caller that has to wait for the release's reply counts that towards its wait limit, and
+// gets [ErrUnavailable] if none comes. In package middleware, a loss that the reply shows after Unlock still ends the request's context.
 func WithBackgroundRelease() LockOption {
 	return func(o *lockOptions) { o.backgroundRelease = true }
 }

@@ -192,4 +192,6 @@ func (l *WebLocker) Ping(ctx context.Context) error {
 // until their work returns or their TTL ends. Close does not close a client that
 // was passed in. It does close those of [Open], so there a cancelled holder's key
 // stays until its TTL ends. A second call is harmless.
+//
+// It also waits up to one command timeout for log lines and events that are still being delivered.
 func (l *WebLocker) Close(ctx context.Context) error { return l.core.close(ctx) }

@@ -119,9 +119,15 @@ func (t *Table) resumeFailed(w *Waiter, fault wire.Fault, err error) {
 	if w.run != nil {
 		w.run.queue.fault = err
 	}
-	if fault == wire.Permanent || w.outOfAttempts() || w.takesOverHold() {
+	// After a try that came too early the store is not at fault, so no attempt limit forbids another.
+	cameEarly := errors.Is(err, errHoldUnconfirmed)
+	outOfAttempts := w.outOfAttempts() && !cameEarly
+	switch e := w.entry; {
+	case fault == wire.Permanent || outOfAttempts || w.takesOverHold():
 		t.giveUp(w)
-		return
+	case cameEarly && w.key.unconfirmedLender(e.participant.digest) == nil: // the store has the hold by now, or never will
+		t.sendResume(e)
+	default:
+		t.timers.set(&e.timer, t.now.Add(RetryPause(w.attempts-1)))
 	}
-	t.timers.set(&w.entry.timer, t.now.Add(RetryPause(w.attempts-1)))
 }

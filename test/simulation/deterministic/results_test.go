@@ -60,7 +60,7 @@ func (w *world) explains(c *caller, e *locktable.Effect) bool {
 	case locktable.Timeout:
 		return opts.MaxWait > 0 && spent && (troubled || tooShort || w.contended(c))
 	case locktable.Unavailable:
-		return e.Err != nil && (w.excusedUntil > c.arrived || tooShort && spent || c.cameBeforeOwnHold())
+		return e.Err != nil && (w.excusedUntil > c.arrived || (tooShort || c.cameBeforeOwnHold()) && spent)
 	}
 	return false
 }
