@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"math/rand/v2"
 	"runtime"
 	"strconv"
 	"sync"
@@ -178,4 +179,30 @@ func liveMemory() (heap, stack float64) {
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
 	return float64(stats.HeapAlloc), float64(stats.StackInuse)
+}
+
+// BenchmarkOppositeOrders times calls for two keys, which callers in two lockers pick at random and list in either order.
+func BenchmarkOppositeOrders(b *testing.B) {
+	for _, keys := range []int{2, 16} {
+		b.Run(strconv.Itoa(keys), func(b *testing.B) {
+			r := newRig(b)
+			other, err := newLocker(r.client, prometheus.NewRegistry())
+			must(b, err)
+			b.Cleanup(func() { must(b, other.Close(context.Background())) })
+			lockers := []*weblocker.WebLocker{r.locker, other}
+			var callers atomic.Uint64
+			b.SetParallelism(4)
+			b.RunParallel(func(pb *testing.PB) {
+				caller := callers.Add(1)
+				random := rand.New(rand.NewPCG(caller, 0))
+				for pb.Next() {
+					ids := random.Perm(keys)
+					pair := []weblocker.Key{{Namespace: namespace, ID: strconv.Itoa(ids[0])}, {Namespace: namespace, ID: strconv.Itoa(ids[1])}}
+					if err := lockers[caller%2].RunWithLocks(b.Context(), pair, nothing); err != nil {
+						b.Error(err)
+					}
+				}
+			})
+		})
+	}
 }
