@@ -23,8 +23,8 @@ import (
 // work, such as a nil key or an invalid namespace or option.
 //
 // The pattern has the name "route" in the metadata, unless that name is set already. Nothing from
-// the URL is stored. The inner of two middlewares goes by a re-entry mode in its own lock options,
-// or by the locker's default if that is not [weblocker.ReentryWait].
+// the URL is stored. To keep the inner of two middlewares from joining, set a re-entry mode in its
+// lock options, or give the locker a default other than [weblocker.ReentryWait].
 func Lock(locker *weblocker.WebLocker, namespace string, key KeyFunc, opts ...Option) func(http.Handler) http.Handler {
 	return build(callsite.Caller(), locker, []Resource{{Namespace: namespace, Key: key}}, opts)
 }

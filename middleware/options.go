@@ -158,8 +158,9 @@ func WithBodyBuffer(limit int64) Option {
 // otherwise gets [TypeQueueFull]. A body that is left to the handler, as
 // [WithBodyBuffer] describes, is never refused for its size.
 //
-// A short body counts until its request's wait ends. The metrics count a request that may not wait
-// as "locked". With [weblocker.WithTakeover], which has to wait, it is always refused.
+// A body within [WithBodyBuffer] counts until its request's wait ends. A request that is refused
+// for the budget counts as "locked" in the metrics. With [weblocker.WithTakeover], which has to
+// wait, a request over the budget is always refused.
 //
 // The requests on an HTTP/2 connection share one flow-control window, 1 MiB by default, which a
 // waiter's unread body can fill. So once a request has waited for 10 ms, its long body is read into

@@ -12,7 +12,7 @@ import (
 // reason: one of those below, [errors.ErrUnsupported], or the context's error.
 // It is never matched by a call whose work ran, whatever that work returned.
 //
-// If the work returns a nested call's ErrNotAcquired, the outer error matches only the inner
+// If the work returns a nested call's ErrNotAcquired, the outer error still matches the inner
 // reason.
 var ErrNotAcquired = errors.New("weblock: lock not acquired")
 
@@ -20,7 +20,8 @@ var ErrNotAcquired = errors.New("weblock: lock not acquired")
 var (
 	// ErrTimeout means that the wait ended with the lock held by another, or
 	// ran out of time for a reason that is not the fault of Redis: it ended less than 25 ms
-	// into its first request, or the lease that it won ended before its work could start.
+	// into its first request and Redis showed no sign of hanging, or the lease that it won
+	// ended before its work could start.
 	ErrTimeout = errors.New("timed out waiting for the lock")
 	// ErrLocked means that a call that does not wait found a holder or a waiter,
 	// or lost the lease that it won before its work could start.

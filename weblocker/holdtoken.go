@@ -63,10 +63,10 @@ func (k *Lock) HoldToken(ctx context.Context) (string, error) {
 // starts at once, and the other callers go on holding.
 //
 // After ErrReleaseFailed the parking is sent again in the background, or with the lock's next
-// request if other callers are still inside.
-// To undo such a parking, call RunWithToken on the same locker, with a function that does nothing.
-// There it waits for a new hold to reach Redis, and gives [ErrUnavailable] if that cannot. Another
-// process may be told meanwhile that the hold has ended.
+// request if other callers are still inside. To undo such a parking, call RunWithToken on the same
+// locker, with a function that does nothing. There it waits for a new hold to reach Redis, and
+// gives [ErrUnavailable] if that cannot. Another process may be told meanwhile that the hold has
+// ended.
 func (k *Lock) Park(ctx context.Context, ttl time.Duration) (token string, err error) {
 	if ttl != 0 && (ttl < minLease || ttl > maxLease) {
 		return "", parking.mistake(ttl).explain(invalidOption("a parking must be 0, or from %v to a year, got %v", minLease, ttl))
@@ -161,10 +161,10 @@ func (k *Lock) sendLent(ctx context.Context) error {
 // Participants do not exclude each other. For a job that may be delivered twice, use
 // [WebLocker.RunWithToken]. Once the hold has had a run, Resume gets the latest run's fencing token.
 //
-// A parking that another participant has made since the Resume is never ended or replaced. The
-// parking that Resume found also stays if the caller crashes, loses its lease or is cancelled by
-// Close. The minimum hold still applies when the last participant leaves. A hold has room for 256
-// participants and parkings, and beyond that the reason is [ErrQueueFull].
+// Neither Release nor Park touches a parking that another participant has made since the Resume.
+// The parking that Resume found also stays if the caller crashes, loses its lease or is cancelled
+// by Close. The minimum hold still applies when the last participant leaves. A hold has room for
+// 256 participants and parkings, and beyond that the reason is [ErrQueueFull].
 func (l *WebLocker) Resume(ctx context.Context, namespace, id, token string, opts ...LockOption) (*Lock, error) {
 	r := newRequest(ctx, l.core, Key{namespace, id}, locktable.Manual, callsite.Caller(), l.optionsFor(opts))
 	r.resumes = &token

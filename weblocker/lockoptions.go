@@ -119,7 +119,8 @@ func WithAutoRenew(maxHold time.Duration) LockOption {
 // While 4,096 are unanswered, callers wait for their own. So does a lock that has a hold token.
 //
 // A later caller that has to wait for the release's reply counts that towards its wait limit, and
-// gets [ErrUnavailable] if none comes. In package middleware, a loss that the reply shows after Unlock still ends the request's context.
+// gets [ErrUnavailable] if none comes. In package middleware, a loss that the reply shows after
+// Unlock still ends the request's context.
 func WithBackgroundRelease() LockOption {
 	return func(o *lockOptions) { o.backgroundRelease = true }
 }
@@ -155,10 +156,10 @@ func WithOutageLimit(d time.Duration) LockOption {
 	return func(o *lockOptions) { o.outageLimit = d }
 }
 
-// WithFailOnDeadlock lets the wait end with [ErrDeadlock], within about 2 s, if it is
-// part of a cycle of holders that wait for each other. Of the waits in a cycle that
-// have it, only the oldest ends. Without it a cycle is only reported, since a
-// goroutine that shares a holder's context need not block that holder.
+// WithFailOnDeadlock lets the wait end with [ErrDeadlock], within about 2 s, if it is part of a
+// cycle of holders that wait for each other. Of the waits in a cycle that have it, only the oldest
+// ends, and the others go on once its caller has released what it holds. Without it a cycle is only
+// reported, since a goroutine that shares a holder's context need not block that holder.
 //
 // A call counts as holding the locks that its context holds through the same locker.
 // A quorum finds no deadlocks, so there it has no effect.
@@ -243,8 +244,9 @@ func WithBarging() LockOption {
 // exclusive locks, and evicts no reader and no minimum hold.
 //
 // When several such waiters time out together, one wins and the rest do not evict it. The winner
-// gets a normal lease. Limited holders are never evicted. In a hold that has a hold token, a
-// takeover or a forced release ends every participant and parking.
+// gets a normal lease. Limited holders are never evicted. A forced release, or a takeover by a
+// caller with no hold token, ends every participant and parking of a hold, and cancels each
+// participant's context. For a run's takeover, see [WebLocker.RunWithToken].
 func WithTakeover() LockOption {
 	return func(o *lockOptions) { o.takeover = true }
 }

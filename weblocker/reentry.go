@@ -15,11 +15,10 @@ import (
 // known from the context alone, so goroutines that share one all count as the
 // holder; give background work a context from [Detach].
 //
-// In every mode, a shared or limited holder that asks for a stronger or a
-// different kind of lock gets [ErrReentrant] at once.
-// Two that waited to upgrade would wait for each other. An exclusive holder may join as any kind. A
-// call that would join is refused if it asks for fencing or a minimum hold that the outer lock
-// lacks.
+// In every mode, a shared or limited holder that asks for a stronger or a different kind of lock
+// gets [ErrReentrant] at once. Two that waited to upgrade would wait for each other. An exclusive
+// holder may join as any kind. A call that would join is refused if it asks for fencing or a
+// minimum hold that the outer lock lacks.
 type Reentry int
 
 const (

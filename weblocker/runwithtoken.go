@@ -14,19 +14,19 @@ import (
 // though they have no order. If the hold is fenced, each run gets a higher fencing token.
 //
 // If fn returns nil within its lease, or calls [Lock.Release], the hold is finished: its parkings
-// end, nobody can resume or park it any more, and the key passes on when the last borrower has left.
-// If fn fails or panics, its lease ends, or its process dies, the hold stays parked for the time
-// that its parking had left when the run began. If fn calls [Lock.Park], that parking stands whatever
-// fn returns, which passes the lock to the job's next stage. A Park with a ttl of 0 ends the run as a
-// failure would, also on a re-entered lock. fn finds its lock with [FromContext].
+// end, nobody can resume or park it any more, and the key passes on when the last borrower has
+// left. If fn fails or panics, its lease ends, or its process dies, the hold stays parked for the
+// time that its parking had left when the run began. If fn calls [Lock.Park], that parking stands
+// whatever fn returns, which passes the lock to the job's next stage. A Park with a ttl of 0 ends
+// the run as a failure would, also on a re-entered lock. fn finds its lock with [FromContext].
 //
 // A call that has re-entered the run's lock is part of the run, which ends when the last of them has
 // returned. If Redis never gets the release, the hold stays parked, so a job may still run twice in turn.
 //
 // The errors are those of [WebLocker.RunWithLock], and [ErrHoldEnded] is one more reason for
-// [ErrNotAcquired]: the job is done, its parking has run out, or the token is not this lock's.
-// [WithTakeover] evicts the participants that the call has waited for, and keeps the hold. Fencing
-// and the minimum hold stay the first holder's.
+// [ErrNotAcquired]: the job is done, its parking has run out, or the token is not this lock's. With
+// [WithTakeover], a run evicts every participant at its wait limit, and keeps the hold. Fencing and
+// the minimum hold stay the first holder's.
 //
 // To work beside a holder that has lent its lock and waits for the result, use [WebLocker.Resume].
 //

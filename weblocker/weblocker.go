@@ -35,12 +35,13 @@ type WebLocker struct {
 //
 // Blocking commands such as BLPOP cannot use up the pipelines' connections if those have a pool of
 // their own. On go-redis 9.22, set PipelineReadBufferSize to get one. On 9.24 they have one unless
-// PipelinePoolSize is negative. Without it, the error says that the pool is used up.
+// PipelinePoolSize is negative. Without such a pool, the error says that the pool is used up.
 //
 // The locker tests its subscription after each quiet second, or once a minute while nobody holds or
 // waits. On a cluster a slow node would delay every hand-off to the lockers that are subscribed
-// there. So if that node takes 20 ms or more to answer, and another primary is four times as fast,
-// the subscription moves. This needs the *redis.ClusterClient itself, or a type that embeds it.
+// there. So a locker with holders or waiters pings that node once a second. If it takes 20 ms or
+// more to answer, and another primary is four times as fast, the subscription moves. This needs the
+// *redis.ClusterClient itself, or a type that embeds it.
 //
 // # Other clients, and wrappers
 //

@@ -1,5 +1,5 @@
-// Command weblock shows, frees and takes the locks of package weblocker, and
-// checks that Redis is fit to keep them. Run "weblock --help" for its commands.
+// Command weblock shows, frees and takes the locks of package weblocker, and checks that Redis is
+// fit to keep them. Run "weblock --help" for its commands.
 //
 // docs/command.md says how to use them, and this page has the details.
 //
@@ -20,7 +20,8 @@
 //
 // # Signals and child processes
 //
-// The grace is the time from SIGTERM to SIGKILL. Under run:
+// Under run, the command has a process group of its own, and the lock covers that whole group. The
+// grace is the time from SIGTERM to SIGKILL, which --grace sets.
 //
 //   - If weblock gets INT, TERM, HUP, QUIT, USR1, USR2 or ALRM while it waits, it leaves the queue
 //     and exits. While the command runs, the group gets the signal, and the lock is held until the

@@ -3,9 +3,9 @@
 //	lock := weblockfiber.Wrap(middleware.Lock(locker, "project", middleware.PathValue("id")))
 //	app.Post("/projects/:id/edits", lock, edit)
 //
-// Fiber's own adaptor.HTTPMiddleware cannot do this, since it runs the handler
-// after the middleware has returned.
-// With it, every request gets a 500 of [middleware.TypeMisconfigured]. Fiber v2 is not supported.
+// Fiber's own adaptor.HTTPMiddleware cannot do this, since it runs the handler after the middleware
+// has returned. With it, every request gets a 500 of [middleware.TypeMisconfigured]. Fiber v2 is
+// not supported.
 //
 // # Responses
 //

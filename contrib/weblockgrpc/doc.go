@@ -3,8 +3,8 @@
 //	lock := middleware.Lock(locker, "project", weblockgrpc.FromRequest((*pb.EditRequest).GetProjectId))
 //	server := grpc.NewServer(grpc.ChainUnaryInterceptor(weblockgrpc.Unary(lock, pb.Projects_Edit_FullMethodName)))
 //
-// The middleware sees a call as a POST to its full method name, with its
-// metadata as the headers. So [middleware.Header] takes an id from metadata.
+// The middleware sees a call as a POST with no body, whose route is the full method name and whose
+// headers are its metadata. So [middleware.Header] takes an id from metadata.
 //
 // The options about methods, bodies and server timeouts do not apply. For readers, use a second
 // interceptor whose lock options have weblocker.WithShared.
@@ -24,8 +24,8 @@
 //
 // A call that ends during the wait gets Canceled or DeadlineExceeded, with no details.
 //
-// The delay is that of [middleware.WithRetryAfter], in whole seconds. It is also in the trailer
-// grpc-retry-pushback-ms, which gRPC's own retry policy obeys, and which forbids a retry of
+// The RetryInfo's delay is that of [middleware.WithRetryAfter], in whole seconds. It is also in the
+// trailer grpc-retry-pushback-ms, which gRPC's own retry policy obeys, and which forbids a retry of
 // LOCK_LOST even if the policy lists INTERNAL. That policy does not retry a call that has received
 // response headers, so set none outside the lock.
 //

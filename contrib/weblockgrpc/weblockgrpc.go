@@ -42,9 +42,9 @@ func Unary(lock func(http.Handler) http.Handler, methods ...string) grpc.UnarySe
 // returns or calls [Unlock]. Once it is lost, sending and receiving fail, and the
 // stream ends with LOCK_LOST whatever it has sent, unless [Committed] came first.
 //
-// A receive that is already waiting is not woken by the loss.
-// Give a long stream weblocker.WithAutoRenew. If the first message is needed for the id and
-// cannot be received, or an outer interceptor rejects it, the call ends with that error.
+// A receive that is already waiting is not woken by the loss. Give a long stream
+// weblocker.WithAutoRenew. If the first message is needed for the id and cannot be received, or an
+// outer interceptor rejects it, the call ends with that error.
 func Stream(lock func(http.Handler) http.Handler, methods ...string) grpc.StreamServerInterceptor {
 	i := newInterceptor(lock, methods)
 	return func(server any, outer grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
