@@ -101,6 +101,7 @@ func openRoute(ctx context.Context, addr string, want time.Duration) (route, err
 	if err != nil {
 		return route{}, err
 	}
+	link.PassBytes()
 	r := route{addr: link.Addr(), close: link.Close}
 	var delay time.Duration
 	for range 4 {

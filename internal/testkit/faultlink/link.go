@@ -54,6 +54,7 @@ type Link struct {
 	delay    time.Duration
 	hung     bool
 	cut      bool
+	opaque   bool // new sessions pass plain bytes
 }
 
 // New returns a healthy link whose connections lead to upstream. Close it when done.
@@ -139,6 +140,12 @@ func (l *Link) refusing() bool { return l.cut || l.ctx.Err() != nil }
 // to fractions of a millisecond.
 func (l *Link) SetDelay(d time.Duration) {
 	l.update(func() { l.delay = d }, nil)
+}
+
+// PassBytes has new connections pass as plain bytes, so that they suffer only the faults of the
+// whole link. A benchmark needs that: a network neither parses a pipeline nor splits it up.
+func (l *Link) PassBytes() {
+	l.update(func() { l.opaque = true }, nil)
 }
 
 // Hang holds all traffic, on present and future connections, until Resume. Nobody

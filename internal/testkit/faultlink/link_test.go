@@ -124,6 +124,21 @@ func TestDelayKeepsOrderAndThroughput(t *testing.T) {
 	})
 }
 
+func TestPassBytesLeavesOnlyTheFaultsOfTheWholeLink(t *testing.T) {
+	bubble(t, func(r rig) {
+		r.link.PassBytes()
+		r.client = redistest.Client(r.T, "127.0.0.1:0", func(o *redis.Options) { o.Dialer = r.link.Dial })
+		must(r, r.incr()) // opens the connection
+		seen := r.link.Count(incr)
+		r.link.SetDelay(10 * time.Millisecond)
+		r.wantTook(20*time.Millisecond, r.incr)
+		r.wantApplied(2)
+		if seen() != 0 {
+			r.Fatal("the link read a request")
+		}
+	})
+}
+
 func TestHangHoldsBytesUntilResume(t *testing.T) {
 	bubble(t, func(r rig) {
 		r.link.Hang()

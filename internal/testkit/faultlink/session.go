@@ -27,7 +27,7 @@ type session struct {
 }
 
 func newSession(l *Link, client, server net.Conn, to route) *session {
-	s := &session{link: l, route: to, client: client, server: server}
+	s := &session{link: l, route: to, client: client, server: server, opaque: l.opaque}
 	s.ctx, s.cancel = context.WithCancel(l.ctx)
 	s.up.session, s.down.session = s, s
 	s.up.changed.L, s.down.changed.L, s.answered.L = &l.mu, &l.mu, &l.mu
