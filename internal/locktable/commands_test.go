@@ -16,7 +16,7 @@ func (s *stage) command(name string, args []string) {
 	first := strings.Join(args[:min(len(args), 1)], "")
 	switch name {
 	case "new":
-		*s = *newStage(func(c *Config) { c.RequireFullLease = first == "replica-acks" })
+		*s = *newStage(func(c *Config) { c.RequireFullLease, c.Unordered = first == "replica-acks", first == "unordered" })
 	case "join":
 		s.join(first, args[1:])
 	case "resume", "run":

@@ -114,6 +114,14 @@ func (t *Table) releaseEnded(p *pendingRequest, o *wire.Outcome) {
 	if p.purpose == forRelease {
 		t.markChanged(e.key)
 	}
+	// A clean-up that left when nobody waited here withdraws this locker's ticket, and does not wake it.
+	// A quorum does that even to the ticket of a newcomer whose poll has overtaken the clean-up.
+	withdrewAnyTicket := p.request.TicketAction == wire.ReplaceTicket && len(p.request.Candidates) == 0
+	if p.purpose == forCleanup && withdrewAnyTicket && t.cfg.Unordered {
+		if k := t.keys[p.request.Key]; k != nil {
+			t.pollNowIfWaiting(k)
+		}
+	}
 	switch {
 	case e.participant != nil:
 		t.finishParticipant(p, o)

@@ -63,6 +63,9 @@ func (p *pendingRequest) fire(t *Table) {
 // late it comes. Then it ends the request, unless that has timed out already.
 func (t *Table) receiveOutcome(o *wire.Outcome) {
 	p := t.pending[o.Request.ID]
+	if o.Fault == wire.NoFault {
+		t.lastAnswered = max(t.lastAnswered, o.Request.SentAt)
+	}
 	if o.Request.Verb == wire.Takeover && o.Held {
 		t.tookOver(p, o.Request)
 	}

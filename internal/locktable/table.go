@@ -27,6 +27,7 @@ type Table struct {
 
 	lastRequestID uint64
 	lastSentAt    Time
+	lastAnswered  Time // the latest send time of a request that the store has served
 	recoveredAt   Time // when failed clean-ups were last retried early
 	rechecks      rechecks
 	holdTimes     holdTimes

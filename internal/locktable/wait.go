@@ -155,6 +155,8 @@ func (t *Table) giveUp(w *Waiter) {
 // seemsToHang reports whether a silence of the store, which began at since or is 0 for
 // none, is to blame for the end of w's wait. With a wait limit below the command timeout,
 // a hang never shows as a fault. A wait that is too short to tell goes by the requests before it.
+// One of those is no sign of a hang if a later one was served: it may be waiting for a quorum's
+// dead server, or for another primary of a cluster.
 func (t *Table) seemsToHang(since Time, w *Waiter) bool {
 	if since == 0 || t.now.Sub(since) <= w.options().MaxWait/2 {
 		return false
@@ -163,7 +165,7 @@ func (t *Table) seemsToHang(since Time, w *Waiter) bool {
 		return true
 	}
 	for _, p := range t.pending {
-		if t.now.Sub(p.request.SentAt) >= MinSilence {
+		if sentAt := p.request.SentAt; sentAt > t.lastAnswered && t.now.Sub(sentAt) >= MinSilence {
 			return true
 		}
 	}
