@@ -77,7 +77,7 @@ func (m *model) addCall(c *call, key weblocker.Key) {
 	for _, k := range m.claims {
 		if k.call == c && k.key == key && k.won() {
 			if k.lost {
-				add(forLease, k.acquired, k.ended+drift(c.longestLease()))
+				add(forLease, k.acquired, max(k.ended+drift(c.longestLease()), m.lateExtensionEnd(k)))
 			} else {
 				add(forLease, k.acquired, k.ended)
 			}
@@ -104,6 +104,19 @@ func (m *model) addCall(c *call, key weblocker.Key) {
 			add(forCleanUp, s.at, s.at+max(c.longestLease(), c.minHold, c.parkFor, m.ticketTTL))
 		}
 	}
+}
+
+// lateExtensionEnd is until when the store may keep a lost lease whose Extend was on its way when
+// the holder stopped trusting it, or 0. The value then stays until the call lets go of it.
+func (m *model) lateExtensionEnd(k *claim) (end time.Duration) {
+	for _, c := range m.calls {
+		for _, a := range c.actions {
+			if a.name == extend && a.contains(k.ended) && m.claimOf(a.hold) == k {
+				end = max(end, min(k.ended+c.extension, k.call.lastReturn()))
+			}
+		}
+	}
+	return end
 }
 
 // longestLease is the most that the call, or one that re-enters its lock, asks the store for at once.
