@@ -224,3 +224,22 @@ func TestServerThatWasSlowAndThenDiedHoldsUpNoSplitVote(t *testing.T) {
 		t.Errorf("the attempt waited %v for a server that has been silent for a command timeout", took)
 	}
 }
+
+func TestSlowAnswerGivesAHungServerNoMoreTime(t *testing.T) {
+	w := newWorld(t, 3, 1)
+	l := w.newLocker()
+	w.servers[1] = rivalVote()
+	second := prompt
+	w.fateOf = func(c *call) fate {
+		return [...]fate{prompt, second, {dropped: true, back: time.Hour}}[c.server]
+	}
+	l.do(acquiring("a", time.Minute)) // this shows that the third server hangs
+
+	const delay = commandTimeout / 5
+	second = fate{there: delay}
+	start := w.now
+	l.do(acquiring("a", time.Minute))
+	if took := w.now.Sub(start); took > delay+10*ms {
+		t.Errorf("the attempt took %v, though the last answer that it could expect came after %v", took, delay)
+	}
+}

@@ -102,7 +102,22 @@ func (c *coordinator) reviewRound(rd *round) {
 	}
 	c.timers.stop(&rd.timer)
 	rd.ended, rd.fault = true, c.faultOf(&rd.tally)
+	c.recordHungServers(&rd.tally)
 	rd.onEnd(&rd.tally)
+}
+
+// recordHungServers marks the servers that were overdue at the end of a round which a majority answered.
+func (c *coordinator) recordHungServers(t *tally) {
+	if t.answered() < c.majority {
+		return
+	}
+	for i := range c.servers {
+		s := &c.servers[i]
+		silentThroughout := s.silentSince != 0 && s.silentSince <= t.sentAt
+		if overdue := s.overdueAt(t.sentAt, t.took); silentThroughout && overdue <= c.now {
+			s.hungSince = overdue
+		}
+	}
 }
 
 // roundDeadline is when to stop waiting for the servers that have not replied.
